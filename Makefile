@@ -1,0 +1,59 @@
+# `make` builds build/bpftrace-gpu and installs nothing. V=1 shows the commands.
+BUILD := build
+CLANG ?= clang
+BPFTOOL ?= $(or $(shell PATH="$$PATH:/usr/sbin" command -v bpftool),bpftool)
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Werror
+
+ifneq ($(V),1)
+Q := @
+msg = @printf '  %-8s %s\n' '$(1)' '$(2)'
+endif
+
+INCLUDES := -D_GNU_SOURCE -Iinclude -Iuser -isystem $(BUILD)/bpf
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_x86 -Iinclude -Ivmlinux
+# Static, so that the binary needs only glibc where it runs.
+LIBRARIES := -Wl,-Bstatic -lbpf -lelf -lzstd -lz -lcapstone -liberty -Wl,-Bdynamic -lm -pthread
+
+SOURCES := $(wildcard user/*/*.c)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
+SKELETON := $(BUILD)/bpf/tracer.skel.h
+# Everything but the commands, for the tests to link with.
+ARCHIVE := $(BUILD)/libstages.a
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/bpftrace-gpu
+
+$(BUILD)/bpftrace-gpu: $(filter $(BUILD)/user/cli/%,$(OBJECTS)) $(ARCHIVE)
+	$(call msg,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+$(ARCHIVE): $(filter-out $(BUILD)/user/cli/%,$(OBJECTS))
+	$(call msg,AR,$@)
+	$(Q)rm -f $@ && $(AR) rcs $@ $^
+
+$(BUILD)/user/%.o: user/%.c
+	$(call msg,CC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) -std=gnu11 $(WARNINGS) $(CFLAGS) $(INCLUDES) -MD -MP -c -o $@ $<
+
+$(filter $(BUILD)/user/attach/%,$(OBJECTS)): | $(SKELETON)
+
+$(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
+	$(call msg,BPF,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -MMD -MP -c -o $@ $<
+
+$(SKELETON): $(BPF_OBJECTS)
+	$(call msg,SKELETON,$@)
+	$(Q)$(BPFTOOL) gen object $(@D)/tracer.o $^
+	$(Q)$(BPFTOOL) gen skeleton $(@D)/tracer.o name tracer_bpf > $@
+
+clean:
+	$(Q)rm -rf $(BUILD)
+
+-include $(OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)
+-include tests/simgpu/simgpu.mk tools/tools.mk tests/tests.mk
