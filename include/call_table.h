@@ -1,0 +1,138 @@
+/* The vocabulary of the table of traced calls. The rows are in call_rows.h. */
+#pragma once
+
+#include <linux/types.h>
+
+/* What a call means to the timeline. Stored in captures: only ever append. */
+enum call_op {
+	OP_OTHER,
+	OP_LAUNCH,
+	OP_GRAPH_LAUNCH,
+	OP_COPY,
+	OP_MEMSET,
+	OP_STREAM_WORK,	  /* anything else that the GPU does in stream order */
+	OP_UNPLACED_WORK, /* GPU work on streams that the arguments do not show */
+	OP_ALLOCATE,
+	OP_FREE,
+	OP_DEVICE_SYNC,
+	OP_STREAM_SYNC,
+	OP_EVENT_SYNC,
+	OP_STREAM_QUERY,
+	OP_EVENT_QUERY,
+	OP_STREAM_WAIT,
+	OP_EVENT_CREATE,
+	OP_EVENT_DESTROY,
+	OP_EVENT_RECORD,
+	OP_EVENT_ELAPSED,
+	OP_EVENT_TO_GRAPH, /* from now on, replays of a graph record the event */
+	OP_EVENT_TO_PEER,  /* from now on, another process may record it */
+	OP_STREAM_CREATE,
+	OP_STREAM_DESTROY,
+	OP_CAPTURE_BEGIN,
+	OP_CAPTURE_END,
+	OP_DEVICE_SET,
+	OP_DEVICE_RESET,
+	OP_CONTEXT_CREATE,
+	OP_CONTEXT_RETAIN,
+	OP_CONTEXT_SET,
+	OP_CONTEXT_PUSH,
+	OP_CONTEXT_POP,
+	OP_CONTEXT_DESTROY,
+	OP_KERNEL_LOOKUP,
+	OP_MODULE_UNLOAD,
+	OP_COUNT
+};
+
+/* What an argument means. Those below FIELD_COUNT are stored in captures: only ever append. */
+enum call_field {
+	FIELD_STREAM,
+	FIELD_EVENT,
+	FIELD_BYTES, /* a row may give several: they multiply */
+	FIELD_DIRECTION,
+	FIELD_POINTER,
+	FIELD_FLAGS,
+	FIELD_GRID_X,
+	FIELD_GRID_Y,
+	FIELD_GRID_Z,
+	FIELD_BLOCK_X,
+	FIELD_BLOCK_Y,
+	FIELD_BLOCK_Z,
+	FIELD_SHARED,
+	FIELD_START_EVENT,
+	FIELD_ELAPSED, /* the bits of a float, in milliseconds */
+	FIELD_GRAPH,
+	FIELD_CONTEXT,
+	FIELD_DEVICE,
+	FIELD_BATCH,
+	FIELD_COUNT,
+
+	/* These only serve to work out the above, and the kernel's name. */
+	FIELD_NONE = 64,
+	FIELD_KERNEL,	   /* a handle or a host stub; always the row's first argument */
+	FIELD_KERNEL_NAME, /* a string that names FIELD_KERNEL; always the second */
+	FIELD_KERNEL_SAME, /* another handle or stub for FIELD_KERNEL */
+	FIELD_COPY_KIND,   /* enum cudaMemcpyKind */
+	FIELD_SOURCE_TYPE, /* enum CUmemorytype */
+	FIELD_TARGET_TYPE,
+	FIELD_ARRAY,  /* when not null, the extent is in elements of unknown size */
+	FIELD_SIZES,  /* an array of sizes; always the first, with FIELD_BATCH second if any */
+	FIELD_COPIES, /* the same, for an array of cudaMemcpy3DBatchOp */
+};
+
+/* Stored in captures. */
+enum copy_direction {
+	DIRECTION_UNKNOWN,
+	DIRECTION_HTOH,
+	DIRECTION_HTOD,
+	DIRECTION_DTOH,
+	DIRECTION_DTOD,
+	DIRECTION_PTOP,
+	DIRECTION_COUNT
+};
+
+/* What --calls picks. Stored in captures. */
+enum call_group {
+	GROUP_STATE = 1 << 0, /* always on: no other call can be understood without these */
+	GROUP_LAUNCH = 1 << 1,
+	GROUP_COPY = 1 << 2,
+	GROUP_MEMORY = 1 << 3,
+	GROUP_SYNC = 1 << 4,
+	GROUP_EVENT = 1 << 5,
+	GROUP_GRAPH = 1 << 6,
+	GROUP_QUERY = 1 << 7,
+};
+
+#define GROUPS_DEFAULT (GROUP_QUERY - 1)
+
+/* Stored in captures. */
+enum call_api {
+	API_RUNTIME = 1 << 0,
+	API_DRIVER = 1 << 1,
+};
+
+/* Where an argument is. Words 0 to 5 are the registers, in order; the stack follows. */
+enum argument_place {
+	PLACE_WORD,   /* @offset bytes into the word */
+	PLACE_MEMBER, /* @offset bytes into what the word points to, at entry */
+	PLACE_OUTPUT, /* what the word points to, after a successful return */
+};
+
+struct call_argument {
+	__u8 field;
+	__u8 place;
+	__u8 word;
+	__u8 offset;
+	__u8 width; /* 0 ends the list */
+};
+
+#define CALL_ARGUMENTS_MAX 9
+
+struct call_row {
+	const char *symbol; /* without _ptsz or _ptds, which are probed as well */
+	__u8 group;
+	__u8 op;
+	struct call_argument arguments[CALL_ARGUMENTS_MAX];
+	__u8 direction; /* where the name gives it */
+	__u8 element;	/* bytes in one unit of FIELD_BYTES, where that is not 1 */
+	__u8 runtime;	/* the major version that the row is for, where they differ */
+};
