@@ -1,0 +1,41 @@
+# `sudo make test` installs what is missing and runs everything. `make unit` needs no root.
+DEPS := $(or $(BPFTRACE_GPU_DEPS),/var/cache/bpftrace-gpu)
+PYTEST ?= /usr/bin/python3 -m pytest
+
+UNIT_SOURCES := $(shell find tests/unit -name '*.c' 2>/dev/null | sort)
+UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/%.o)
+UNIT_SUPPORT := $(filter-out %_test.o,$(UNIT_OBJECTS))
+UNIT_TESTS := $(basename $(filter %_test.o,$(UNIT_OBJECTS)))
+
+.PHONY: test lint unit live
+
+# Sub-makes, because what the makefiles find on the machine changes with the set-up.
+test: export PATH := $(PATH):$(DEPS)/nvcc/bin
+test: MAKEFLAGS += --no-print-directory
+test:
+	$(Q)tools/setup test
+	$(Q)$(MAKE) -j$$(nproc) all simgpu $(UNIT_TESTS)
+	$(Q)$(MAKE) lint
+	$(Q)$(MAKE) unit
+	$(Q)$(MAKE) live
+
+lint: $(SKELETON)
+	$(Q)tools/check-layers
+	$(Q)tools/lint
+
+unit: $(UNIT_TESTS)
+	$(Q)status=0; for test in $^; do $$test || status=1; done; exit $$status
+
+live: all simgpu
+	$(Q)$(PYTEST) $(PYTEST_FLAGS)
+
+$(UNIT_TESTS): %: %.o $(UNIT_SUPPORT) $(ARCHIVE)
+	$(call msg,LINK,$@)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
+
+$(UNIT_OBJECTS): $(BUILD)/%.o: %.c
+	$(call msg,CC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) -std=gnu11 $(WARNINGS) $(CFLAGS) $(INCLUDES) -Itests/unit -MD -MP -c -o $@ $<
+
+-include $(UNIT_OBJECTS:.o=.d)
