@@ -1,0 +1,242 @@
+/* Initialisation, devices and contexts. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "model.h"
+
+#define MAX_DEVICES 16
+#define MAX_PUSHED 16
+
+struct settings settings;
+static bool initialized;
+static CUcontext primaries[MAX_DEVICES];
+static __thread CUcontext current, pushed[MAX_PUSHED];
+static __thread int depth;
+
+static double setting(const char *name, double otherwise)
+{
+	const char *text = getenv(name);
+
+	return text ? strtod(text, NULL) : otherwise;
+}
+
+CUresult sim_cuInit(unsigned int flags)
+{
+	settings = (struct settings){
+		.devices = (int)setting("SIMGPU_DEVICES", 2),
+		.drift_ppm = setting("SIMGPU_DRIFT_PPM", 20),
+		.kernel_ns = (int64_t)setting("SIMGPU_KERNEL_NS", 5000),
+		.opaque_handles = setting("SIMGPU_OPAQUE_HANDLES", 0) != 0,
+	};
+	if (flags || settings.devices > MAX_DEVICES)
+		return CUDA_ERROR_INVALID_VALUE;
+	initialized = settings.devices > 0;
+	return initialized ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+
+CUresult sim_cuDriverGetVersion(int *version)
+{
+	*version = 13000;
+	return CUDA_SUCCESS;
+}
+
+CUresult sim_cuGetErrorName(CUresult error, const char **name)
+{
+#define NAME(value) [value] = #value
+	static const char *const names[] = {
+		NAME(CUDA_SUCCESS),
+		NAME(CUDA_ERROR_INVALID_VALUE),
+		NAME(CUDA_ERROR_OUT_OF_MEMORY),
+		NAME(CUDA_ERROR_NOT_INITIALIZED),
+		NAME(CUDA_ERROR_DEINITIALIZED),
+		NAME(CUDA_ERROR_NO_DEVICE),
+		NAME(CUDA_ERROR_INVALID_DEVICE),
+		NAME(CUDA_ERROR_INVALID_CONTEXT),
+		NAME(CUDA_ERROR_INVALID_HANDLE),
+		NAME(CUDA_ERROR_ILLEGAL_STATE),
+		NAME(CUDA_ERROR_NOT_READY),
+		NAME(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED),
+		NAME(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED),
+		NAME(CUDA_ERROR_STREAM_CAPTURE_MERGE),
+		NAME(CUDA_ERROR_STREAM_CAPTURE_UNMATCHED),
+		NAME(CUDA_ERROR_STREAM_CAPTURE_UNJOINED),
+		NAME(CUDA_ERROR_STREAM_CAPTURE_ISOLATION),
+		NAME(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT),
+		NAME(CUDA_ERROR_CAPTURED_EVENT),
+	};
+
+	*name = error < sizeof(names) / sizeof(names[0]) ? names[error] : NULL;
+	return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult sim_cuGetErrorString(CUresult error, const char **text)
+{
+	return sim_cuGetErrorName(error, text);
+}
+
+static CUresult check_device(int device)
+{
+	if (!initialized)
+		return CUDA_ERROR_NOT_INITIALIZED;
+	return device >= 0 && device < settings.devices ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+static CUresult check_context(CUcontext context)
+{
+	TRY(check_device(0));
+	return handle_check(HANDLE_CONTEXT, context) ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS;
+}
+
+CUresult sim_cuDeviceGetCount(int *count)
+{
+	TRY(check_device(0));
+	*count = settings.devices;
+	return CUDA_SUCCESS;
+}
+
+CUresult sim_cuDeviceGet(CUdevice *device, int ordinal)
+{
+	TRY(check_device(ordinal));
+	*device = ordinal;
+	return CUDA_SUCCESS;
+}
+
+CUresult sim_cuDeviceGetName(char *name, int size, CUdevice device)
+{
+	TRY(check_device(device));
+	snprintf(name, size, "Simulated GPU");
+	return CUDA_SUCCESS;
+}
+
+static CUcontext context_new(int device, unsigned int flags)
+{
+	static unsigned int count;
+	CUcontext context = handle_new(HANDLE_CONTEXT, sizeof(*context));
+
+	context->id = ++count;
+	context->device = device;
+	context->flags = flags;
+	context->legacy = stream_new(context, 0);
+	return context;
+}
+
+CUresult context_current(CUcontext *context)
+{
+	*context = current;
+	return check_context(current);
+}
+
+void context_wait(CUcontext context, int64_t until)
+{
+	caller.wait_until = until;
+	caller.sleeps = context->flags & CU_CTX_SCHED_BLOCKING_SYNC;
+}
+
+CUresult sim_cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
+{
+	TRY(check_device(device));
+	if (!primaries[device])
+		primaries[device] = context_new(device, 0);
+	*context = primaries[device];
+	return CUDA_SUCCESS;
+}
+
+/* A primary context lasts as long as the process. */
+CUresult sim_cuDevicePrimaryCtxRelease_v2(CUdevice device)
+{
+	return check_device(device);
+}
+
+CUresult sim_cuDevicePrimaryCtxSetFlags_v2(CUdevice device, unsigned int flags)
+{
+	CUcontext context;
+
+	TRY(sim_cuDevicePrimaryCtxRetain(&context, device));
+	context->flags = flags;
+	return CUDA_SUCCESS;
+}
+
+CUresult sim_cuCtxCreate_v2(CUcontext *context, unsigned int flags, CUdevice device)
+{
+	TRY(check_device(device));
+	*context = context_new(device, flags);
+	return sim_cuCtxPushCurrent_v2(*context);
+}
+
+CUresult sim_cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *options, unsigned int flags,
+			    CUdevice device)
+{
+	return sim_cuCtxCreate_v2(context, flags, device);
+}
+
+CUresult sim_cuCtxDestroy_v2(CUcontext context)
+{
+	TRY(check_context(context));
+	if (context == primaries[context->device])
+		return CUDA_ERROR_INVALID_CONTEXT;
+	context_wait(context, context->tail);
+	if (context == current)
+		sim_cuCtxPopCurrent_v2(NULL);
+	handle_free(HANDLE_STREAM, context->legacy);
+	handle_free(HANDLE_CONTEXT, context);
+	return CUDA_SUCCESS;
+}
+
+CUresult sim_cuCtxSetCurrent(CUcontext context)
+{
+	TRY(context ? check_context(context) : check_device(0));
+	if (context)
+		current = context;
+	else if (current)
+		sim_cuCtxPopCurrent_v2(NULL);
+	return CUDA_SUCCESS;
+}
+
+CUresult sim_cuCtxGetCurrent(CUcontext *context)
+{
+	*context = current;
+	return check_device(0);
+}
+
+CUresult sim_cuCtxPushCurrent_v2(CUcontext context)
+{
+	TRY(check_context(context));
+	if (depth == MAX_PUSHED)
+		return CUDA_ERROR_OUT_OF_MEMORY;
+	pushed[depth++] = current;
+	current = context;
+	return CUDA_SUCCESS;
+}
+
+CUresult sim_cuCtxPopCurrent_v2(CUcontext *context)
+{
+	if (!current)
+		return CUDA_ERROR_INVALID_CONTEXT;
+	if (context)
+		*context = current;
+	current = depth ? pushed[--depth] : NULL;
+	return CUDA_SUCCESS;
+}
+
+CUresult sim_cuCtxGetDevice(CUdevice *device)
+{
+	TRY(check_context(current));
+	*device = current->device;
+	return CUDA_SUCCESS;
+}
+
+CUresult sim_cuCtxSynchronize_v2(CUcontext context)
+{
+	if (!context)
+		context = current;
+	TRY(check_context(context));
+	if (context->captures)
+		return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+	context_wait(context, context->tail);
+	return CUDA_SUCCESS;
+}
+
+CUresult sim_cuCtxSynchronize(void)
+{
+	return sim_cuCtxSynchronize_v2(NULL);
+}

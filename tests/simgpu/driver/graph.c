@@ -1,0 +1,224 @@
+/* Stream capture and replay. A graph is its operations in order, each on its stream's lane. */
+#include <stdlib.h>
+
+#include "model.h"
+
+#define MAX_LANES 32
+
+enum node_type {
+	NODE_WORK,
+	NODE_MARK,
+	NODE_JOIN,
+	NODE_EXTERNAL_RECORD,
+	NODE_EXTERNAL_WAIT,
+};
+
+struct node {
+	enum node_type type;
+	int lane;
+	const char *kind;
+	int64_t duration;
+	int mark;
+	CUevent event;
+	/* In the latest replay. */
+	int64_t end;
+};
+
+struct lane {
+	CUstream stream;
+	/* Its last node that no other lane waits for yet, or -1. */
+	int loose_end;
+};
+
+/* Also a CUgraphExec. Lane 0 began the capture; there are no lanes once it has ended. */
+struct CUgraph_st {
+	unsigned int id;
+	struct node *nodes;
+	int node_count, lane_count;
+	struct lane lanes[MAX_LANES];
+	bool spoiled;
+	/* Replays of one executable graph never overlap. */
+	int64_t tail;
+};
+
+static int add_node(CUstream stream, struct node node)
+{
+	CUgraph graph = stream->capture;
+
+	node.lane = stream->lane;
+	graph->nodes = must_resize(graph->nodes, graph->node_count + 1, sizeof(node));
+	graph->nodes[graph->node_count] = node;
+	if (node.type != NODE_MARK)
+		graph->lanes[node.lane].loose_end = graph->node_count;
+	return graph->node_count++;
+}
+
+static void add_lane(CUgraph graph, CUstream stream)
+{
+	stream->capture = graph;
+	stream->lane = graph->lane_count++;
+	graph->lanes[stream->lane] = (struct lane){ stream, -1 };
+	stream->context->captures++;
+	stream->context->blocking_captures += stream->blocking;
+}
+
+void capture_work(CUstream stream, const char *kind, int64_t duration)
+{
+	add_node(stream, (struct node){ .type = NODE_WORK, .kind = kind, .duration = duration });
+}
+
+void capture_record(CUstream stream, CUevent event, bool external)
+{
+	if (external) {
+		add_node(stream, (struct node){ .type = NODE_EXTERNAL_RECORD, .event = event });
+		return;
+	}
+	event->capture = stream->capture;
+	event->capture_id = stream->capture->id;
+	event->node = add_node(stream, (struct node){ .type = NODE_MARK });
+}
+
+CUresult capture_wait(CUstream stream, CUevent event, bool external)
+{
+	CUgraph graph = event->capture;
+	struct lane *source;
+
+	if (stream->capture && external) {
+		add_node(stream, (struct node){ .type = NODE_EXTERNAL_WAIT, .event = event });
+		return CUDA_SUCCESS;
+	}
+	if (!graph)
+		return CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
+	if (graph->id != event->capture_id || !graph->lane_count)
+		return CUDA_ERROR_INVALID_VALUE;
+	if (stream->capture && stream->capture != graph)
+		return CUDA_ERROR_STREAM_CAPTURE_MERGE;
+	if (!stream->capture) {
+		if (stream == stream->context->legacy || graph->lane_count == MAX_LANES)
+			return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+		add_lane(graph, stream);
+	}
+	source = &graph->lanes[graph->nodes[event->node].lane];
+	if (source->loose_end < event->node)
+		source->loose_end = -1;
+	add_node(stream, (struct node){ .type = NODE_JOIN, .mark = event->node });
+	return CUDA_SUCCESS;
+}
+
+CUresult capture_forbid(CUstream stream)
+{
+	if (!stream->capture)
+		return CUDA_SUCCESS;
+	stream->capture->spoiled = true;
+	return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
+CUresult sim_cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode)
+{
+	static unsigned int count;
+	CUgraph graph;
+
+	TRY(stream_resolve(&stream));
+	if (stream == stream->context->legacy)
+		return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+	if (stream->capture)
+		return CUDA_ERROR_ILLEGAL_STATE;
+	graph = handle_new(HANDLE_GRAPH, sizeof(*graph));
+	graph->id = ++count;
+	add_lane(graph, stream);
+	return CUDA_SUCCESS;
+}
+
+CUresult sim_cuStreamEndCapture(CUstream stream, CUgraph *graph)
+{
+	CUresult result = CUDA_SUCCESS;
+	CUgraph captured;
+
+	TRY(stream_resolve(&stream));
+	captured = stream->capture;
+	if (!captured)
+		return CUDA_ERROR_ILLEGAL_STATE;
+	if (stream->lane)
+		return CUDA_ERROR_STREAM_CAPTURE_UNMATCHED;
+	while (captured->lane_count) {
+		const struct lane *lane = &captured->lanes[--captured->lane_count];
+
+		if (lane->stream != stream && lane->loose_end >= 0)
+			result = CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
+		lane->stream->capture = NULL;
+		lane->stream->context->captures--;
+		lane->stream->context->blocking_captures -= lane->stream->blocking;
+	}
+	if (captured->spoiled)
+		result = CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+	if (result)
+		sim_cuGraphDestroy(captured);
+	*graph = result ? NULL : captured;
+	return result;
+}
+
+CUresult sim_cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
+					 unsigned long long flags)
+{
+	CUgraph copy;
+
+	TRY(handle_check(HANDLE_GRAPH, graph));
+	copy = handle_new(HANDLE_GRAPH, sizeof(*copy));
+	copy->node_count = graph->node_count;
+	copy->nodes = must_resize(NULL, graph->node_count + 1, sizeof(*copy->nodes));
+	for (int i = 0; i < graph->node_count; i++)
+		copy->nodes[i] = graph->nodes[i];
+	*executable = (CUgraphExec)copy;
+	return CUDA_SUCCESS;
+}
+
+static int64_t replay(CUgraph graph, const struct node *node, CUstream stream, int64_t start)
+{
+	switch (node->type) {
+	case NODE_WORK:
+		stream_log_work(stream, node->kind, start, start + node->duration);
+		return start + node->duration;
+	case NODE_JOIN:
+		return later(start, graph->nodes[node->mark].end);
+	case NODE_EXTERNAL_WAIT:
+		return later(start, node->event->time);
+	case NODE_EXTERNAL_RECORD:
+		event_happens(node->event, stream, start, true);
+		return start;
+	default:
+		return start;
+	}
+}
+
+CUresult sim_cuGraphLaunch(CUgraphExec executable, CUstream stream)
+{
+	CUgraph graph = (CUgraph)executable;
+	int64_t start, lane_ends[MAX_LANES] = { 0 };
+
+	TRY(stream_resolve(&stream));
+	TRY(handle_check(HANDLE_GRAPH, graph));
+	TRY(capture_forbid(stream));
+	start = graph->tail = later(stream_next_start(stream), graph->tail);
+	for (int i = 0; i < graph->node_count; i++) {
+		struct node *node = &graph->nodes[i];
+
+		node->end = replay(graph, node, stream, later(start, lane_ends[node->lane]));
+		lane_ends[node->lane] = node->end;
+		graph->tail = later(graph->tail, node->end);
+	}
+	stream_busy_until(stream, graph->tail);
+	return CUDA_SUCCESS;
+}
+
+CUresult sim_cuGraphDestroy(CUgraph graph)
+{
+	TRY(handle_check(HANDLE_GRAPH, graph));
+	free(graph->nodes);
+	handle_free(HANDLE_GRAPH, graph);
+	return CUDA_SUCCESS;
+}
+
+CUresult sim_cuGraphExecDestroy(CUgraphExec executable)
+{
+	return sim_cuGraphDestroy((CUgraph)executable);
+}

@@ -1,0 +1,83 @@
+/* What the stand-in runtime exports, in the form of driver_calls.h. */
+/* clang-format off */
+CALL(cudaGetDeviceCount, (int *count), (count))
+CALL(cudaGetDevice, (int *device), (device))
+CALL(cudaSetDevice, (int device), (device))
+CALL(cudaSetDeviceFlags, (unsigned int flags), (flags))
+CALL(cudaDeviceSynchronize, (void), ())
+
+CALL(cudaStreamCreate, (cudaStream_t *stream), (stream))
+CALL(cudaStreamCreateWithFlags, (cudaStream_t *stream, unsigned int flags), (stream, flags))
+CALL(cudaStreamCreateWithPriority, (cudaStream_t *stream, unsigned int flags, int priority),
+     (stream, flags, priority))
+CALL(cudaStreamDestroy, (cudaStream_t stream), (stream))
+PAIR(cudaStreamSynchronize, _ptsz, (cudaStream_t stream), (stream))
+PAIR(cudaStreamQuery, _ptsz, (cudaStream_t stream), (stream))
+PAIR(cudaStreamWaitEvent, _ptsz, (cudaStream_t stream, cudaEvent_t event, unsigned int flags),
+     (stream, event, flags))
+
+CALL(cudaEventCreate, (cudaEvent_t *event), (event))
+CALL(cudaEventCreateWithFlags, (cudaEvent_t *event, unsigned int flags), (event, flags))
+CALL(cudaEventDestroy, (cudaEvent_t event), (event))
+PAIR(cudaEventRecord, _ptsz, (cudaEvent_t event, cudaStream_t stream), (event, stream))
+PAIR(cudaEventRecordWithFlags, _ptsz, (cudaEvent_t event, cudaStream_t stream, unsigned int flags),
+     (event, stream, flags))
+CALL(cudaEventQuery, (cudaEvent_t event), (event))
+CALL(cudaEventSynchronize, (cudaEvent_t event), (event))
+CALL(cudaEventElapsedTime, (float *ms, cudaEvent_t start, cudaEvent_t stop), (ms, start, stop))
+
+CALL(cudaLibraryLoadData,
+     (cudaLibrary_t *library, const void *image, enum cudaJitOption *jit, void **jit_values,
+      unsigned int jit_count, enum cudaLibraryOption *options, void **values, unsigned int count),
+     (library, image, jit, jit_values, jit_count, options, values, count))
+CALL(cudaLibraryUnload, (cudaLibrary_t library), (library))
+CALL(cudaLibraryGetKernel, (cudaKernel_t *kernel, cudaLibrary_t library, const char *name),
+     (kernel, library, name))
+PAIR(cudaLaunchKernel, _ptsz,
+     (const void *function, dim3 grid, dim3 block, void **arguments, size_t shared,
+      cudaStream_t stream),
+     (function, grid, block, arguments, shared, stream))
+PAIR(cudaLaunchCooperativeKernel, _ptsz,
+     (const void *function, dim3 grid, dim3 block, void **arguments, size_t shared,
+      cudaStream_t stream),
+     (function, grid, block, arguments, shared, stream))
+PAIR(cudaLaunchKernelExC, _ptsz,
+     (const cudaLaunchConfig_t *config, const void *function, void **arguments),
+     (config, function, arguments))
+
+CALL(cudaMalloc, (void **pointer, size_t bytes), (pointer, bytes))
+CALL(cudaMallocManaged, (void **pointer, size_t bytes, unsigned int flags), (pointer, bytes, flags))
+CALL(cudaMallocHost, (void **pointer, size_t bytes), (pointer, bytes))
+CALL(cudaHostAlloc, (void **pointer, size_t bytes, unsigned int flags), (pointer, bytes, flags))
+PAIR(cudaMallocAsync, _ptsz, (void **pointer, size_t bytes, cudaStream_t stream),
+     (pointer, bytes, stream))
+CALL(cudaFree, (void *pointer), (pointer))
+CALL(cudaFreeHost, (void *pointer), (pointer))
+PAIR(cudaFreeAsync, _ptsz, (void *pointer, cudaStream_t stream), (pointer, stream))
+PAIR(cudaMemcpy, _ptds, (void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind),
+     (to, from, bytes, kind))
+PAIR(cudaMemcpyAsync, _ptsz,
+     (void *to, const void *from, size_t bytes, enum cudaMemcpyKind kind, cudaStream_t stream),
+     (to, from, bytes, kind, stream))
+CALL(cudaMemcpyPeerAsync,
+     (void *to, int to_device, const void *from, int from_device, size_t bytes,
+      cudaStream_t stream),
+     (to, to_device, from, from_device, bytes, stream))
+PAIR(cudaMemset, _ptds, (void *to, int value, size_t bytes), (to, value, bytes))
+PAIR(cudaMemsetAsync, _ptsz, (void *to, int value, size_t bytes, cudaStream_t stream),
+     (to, value, bytes, stream))
+
+PAIR(cudaStreamBeginCapture, _ptsz, (cudaStream_t stream, enum cudaStreamCaptureMode mode),
+     (stream, mode))
+PAIR(cudaStreamEndCapture, _ptsz, (cudaStream_t stream, cudaGraph_t *graph), (stream, graph))
+CALL(cudaGraphInstantiate,
+     (cudaGraphExec_t *executable, cudaGraph_t graph, unsigned long long flags),
+     (executable, graph, flags))
+PAIR(cudaGraphLaunch, _ptsz, (cudaGraphExec_t executable, cudaStream_t stream),
+     (executable, stream))
+CALL(cudaGraphDestroy, (cudaGraph_t graph), (graph))
+CALL(cudaGraphExecDestroy, (cudaGraphExec_t executable), (executable))
+/* clang-format on */
+
+#undef CALL
+#undef PAIR

@@ -1,0 +1,36 @@
+# `make simgpu` builds the simulated GPU; see docs/simulator.md. It needs no CUDA toolkit.
+SIMGPU := $(BUILD)/simgpu
+SIMGPU_INCLUDES := -D_GNU_SOURCE -Itests/simgpu
+simgpu_objects = $(patsubst tests/simgpu/%.c,$(SIMGPU)/objects/%.o, \
+	tests/simgpu/truth.c $(wildcard tests/simgpu/$(1)/*.c))
+
+.PHONY: simgpu
+simgpu: $(addprefix $(SIMGPU)/,libcuda.so libcudart.so libcudart_static.a)
+
+# Signatures are CUDA's, so many parameters go unused.
+$(SIMGPU)/objects/%.o: tests/simgpu/%.c
+	$(call msg,CC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) -std=gnu11 $(WARNINGS) -Wno-unused-parameter -O2 -g -fPIC -fvisibility=hidden \
+		$(SIMGPU_INCLUDES) -MMD -MP -c -o $@ $<
+
+$(SIMGPU)/libcuda.so.1: $(call simgpu_objects,driver)
+	$(call msg,LINK,$@)
+	$(Q)$(CC) -shared -Wl,-soname,$(@F),-z,defs -o $@ $^ -pthread
+
+# Programs that nvcc linked ask for symbols versioned with the library's name.
+$(SIMGPU)/libcudart.so.13: $(call simgpu_objects,runtime)
+	$(call msg,LINK,$@)
+	$(Q)$(CC) -shared -Wl,-soname,$(@F),-z,defs,--default-symver,-rpath,'$$ORIGIN' -o $@ $^ \
+		-pthread -ldl
+
+$(SIMGPU)/libcudart_static.a: $(call simgpu_objects,runtime)
+	$(call msg,AR,$@)
+	$(Q)rm -f $@ && $(AR) rcs $@ $^
+
+$(SIMGPU)/libcuda.so: $(SIMGPU)/libcuda.so.1
+$(SIMGPU)/libcudart.so: $(SIMGPU)/libcudart.so.13
+$(SIMGPU)/libcuda.so $(SIMGPU)/libcudart.so:
+	$(Q)ln -sf $(<F) $@
+
+-include $(wildcard $(SIMGPU)/objects/*.d $(SIMGPU)/objects/*/*.d)
