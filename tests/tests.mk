@@ -14,7 +14,7 @@ test: export PATH := $(PATH):$(DEPS)/nvcc/bin
 test: MAKEFLAGS += --no-print-directory
 test:
 	$(Q)tools/setup test
-	$(Q)$(MAKE) -j$$(nproc) all simgpu $(UNIT_TESTS)
+	$(Q)$(MAKE) -j$$(nproc) all simgpu bench-programs $(UNIT_TESTS)
 	$(Q)$(MAKE) lint
 	$(Q)$(MAKE) unit
 	$(Q)$(MAKE) live
