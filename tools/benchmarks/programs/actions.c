@@ -1,0 +1,156 @@
+#include "actions.h"
+
+#include <dlfcn.h>
+#include <err.h>
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Only for its declarations, which are CUDA's and need no toolkit. */
+#include "simgpu.h"
+
+#define LAUNCHES_IN_STEP 6
+#define PAGE_BYTES 4096
+
+#define FIND(name) ((typeof(&(name)))find(#name))
+
+static const dim3 grid = { 128, 2, 1 }, block = { 256, 1, 1 };
+
+static struct {
+	typeof(&cudaLaunchKernel) launch;
+	typeof(&cudaEventRecord) record;
+	typeof(&cudaEventSynchronize) wait;
+	typeof(&cudaEventElapsedTime) elapsed;
+	const void *kernel;
+	cudaStream_t stream;
+	cudaEvent_t start, stop;
+} runtime;
+
+static typeof(&cuLaunchKernel) driver_launch;
+static int executable;
+
+static void *find(const char *name)
+{
+	void *function = dlsym(RTLD_DEFAULT, name);
+
+	if (!function)
+		errx(1, "%s", dlerror());
+	return function;
+}
+
+static void saxpy(void)
+{
+}
+
+/*
+ * A real GPU is hidden, so that figures compare across machines. The real runtime then loads no
+ * kernel, and is passed a host stub as nvcc's code would pass it.
+ */
+static void prepare_runtime(void)
+{
+	cudaLibrary_t library;
+	cudaKernel_t kernel = (cudaKernel_t)saxpy;
+
+	setenv("CUDA_VISIBLE_DEVICES", "", 1);
+	if (!FIND(cudaLibraryLoadData)(&library, "", NULL, NULL, 0, NULL, NULL, 0))
+		FIND(cudaLibraryGetKernel)(&kernel, library, "_Z5saxpyifPfS_");
+	runtime.kernel = kernel;
+	runtime.launch = FIND(cudaLaunchKernel);
+}
+
+static void launch_by_runtime(void)
+{
+	runtime.launch(runtime.kernel, grid, block, NULL, 0, runtime.stream);
+}
+
+static void prepare_driver(void)
+{
+	driver_launch = FIND(cuLaunchKernel);
+}
+
+/* Before cuInit the driver never looks at the handle, but a tracer does: this one has a name. */
+static void launch_by_driver(void)
+{
+	static struct {
+		uint32_t tag;
+		const char *name;
+	} handle = { 1, "_Z5saxpyifPfS_" };
+
+	driver_launch((CUfunction)&handle, grid.x, grid.y, grid.z, block.x, block.y, block.z, 0,
+		      NULL, NULL, NULL);
+}
+
+static void prepare_step(void)
+{
+	prepare_runtime();
+	runtime.record = FIND(cudaEventRecord);
+	runtime.wait = FIND(cudaEventSynchronize);
+	runtime.elapsed = FIND(cudaEventElapsedTime);
+	if (FIND(cudaStreamCreate)(&runtime.stream) || FIND(cudaEventCreate)(&runtime.start) ||
+	    FIND(cudaEventCreate)(&runtime.stop))
+		errx(1, "cannot create a stream and its events");
+}
+
+/* Ten calls that succeed, so that the timeline has a timer and a pending span to work out. */
+static void timed_step(void)
+{
+	float milliseconds;
+
+	runtime.record(runtime.start, runtime.stream);
+	for (int i = 0; i < LAUNCHES_IN_STEP; i++)
+		launch_by_runtime();
+	runtime.record(runtime.stop, runtime.stream);
+	runtime.wait(runtime.stop);
+	if (runtime.elapsed(&milliseconds, runtime.start, runtime.stop))
+		errx(1, "cannot read the timer");
+}
+
+static void ask_for_parent(void)
+{
+	getppid();
+}
+
+static void open_executable(void)
+{
+	executable = open("/proc/self/exe", O_RDONLY);
+}
+
+static void map_code(void)
+{
+	void *page = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE, executable, 0);
+
+	if (page == MAP_FAILED)
+		err(1, "mmap");
+	munmap(page, PAGE_BYTES);
+}
+
+static void fork_and_wait(void)
+{
+	pid_t child = fork();
+
+	if (!child)
+		_exit(0);
+	if (child < 0 || waitpid(child, NULL, 0) < 0)
+		err(1, "fork");
+}
+
+const struct action *action_find(const char *name)
+{
+	static const struct action actions[] = {
+		{ "runtime-launch", prepare_runtime, launch_by_runtime },
+		{ "driver-launch", prepare_driver, launch_by_driver },
+		{ "timed-step", prepare_step, timed_step },
+		{ "getppid", NULL, ask_for_parent },
+		{ "map-code", open_executable, map_code },
+		{ "fork", NULL, fork_and_wait },
+	};
+
+	for (size_t i = 0; i < sizeof(actions) / sizeof(*actions); i++)
+		if (!strcmp(actions[i].name, name))
+			return &actions[i];
+	return NULL;
+}

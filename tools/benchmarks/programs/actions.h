@@ -1,0 +1,15 @@
+/* The things that the benchmark's caller can repeat. */
+#ifndef BENCH_ACTIONS_H
+#define BENCH_ACTIONS_H
+
+struct action {
+	const char *name;
+	/* Optional. Looks in the libraries that are loaded, and exits if a function is missing. */
+	void (*prepare)(void);
+	void (*perform)(void);
+};
+
+/* NULL for an unknown name. */
+const struct action *action_find(const char *name);
+
+#endif

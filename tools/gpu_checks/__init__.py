@@ -1,0 +1,1 @@
+"""The checks of tools/gpu-check. docs/gpu-check.md says what each one settles."""

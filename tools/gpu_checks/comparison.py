@@ -1,0 +1,143 @@
+"""Judges a trace against what the GPU really did."""
+
+import statistics
+from collections import Counter
+from dataclasses import dataclass
+
+from gpu_checks.truth import Operation, Truth
+from gpu_checks.verdict import Verdict, failed, judged
+from measuring.tracer import Slice, Trace
+
+MEDIAN_ERROR_NS = 10_000
+EXAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Recording:
+    trace: Trace
+    truth: Truth
+
+    def calls(self) -> list[Slice]:
+        """Those that succeeded in the time that the truth covers."""
+        return [
+            call
+            for call in self.trace.calls()
+            if self.truth.begin_ns <= call.start_ns <= self.truth.end_ns
+            and call.args.get("result") in ("cudaSuccess", "CUDA_SUCCESS")
+        ]
+
+    def kernels(self) -> list[str]:
+        return [call.args.get("kernel", "") for call in self.calls() if "grid" in call.args]
+
+
+def counts(recording: Recording) -> Verdict:
+    trace, truth = recording.trace, recording.truth
+    copies = [call.args for call in recording.calls() if "Memcpy" in call.name]
+    traced = len(recording.kernels()), len(copies), sum(c.get("bytes", 0) for c in copies)
+    true = len(truth.kernels), len(truth.copies), sum(copy.bytes for copy in truth.copies)
+    wording = "{:,} kernels and {:,} copies of {:,} bytes".format
+    return judged(
+        bool(truth.kernels) and traced == true and not trace.lost_events,
+        f"traced {wording(*traced)}, with {trace.lost_events} events lost; "
+        f"{truth.source} has {'the same' if traced == true else wording(*true)}",
+    )
+
+
+def names(recording: Recording) -> Verdict:
+    truth = recording.truth
+    # Demanglers differ only in where they put spaces.
+    traced = Counter(name.replace(" ", "") for name in recording.kernels())
+    true = Counter(kernel.name.replace(" ", "") for kernel in truth.kernels)
+    if true and traced == true:
+        return judged(True, f"all {len(true)} names, each as often as {truth.source} has it")
+
+    def examples(difference: Counter[str]) -> str:
+        return ", ".join(f"{n}x {name[:80]}" for name, n in difference.most_common(EXAMPLES))
+
+    return failed(
+        f"{(traced & true).total()} of {true.total()} launches have their name; "
+        f"missing: {examples(true - traced) or 'none'}; extra: {examples(traced - true) or 'none'}"
+    )
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A timer holds its kernels, which leaves its true start a range: ours is judged by that."""
+
+    error_ns: int
+    beyond_bounds_ns: int
+    range_ns: int
+    bounds_ns: int
+
+
+def place(timer: Slice, base_ns: int, kernels: list[Operation]) -> Placement:
+    true_latest = min(kernel.start_ns for kernel in kernels)
+    true_earliest = max(kernel.end_ns for kernel in kernels) - timer.duration_ns
+    earliest, latest = (base_ns + round(timer.args[k] * 1000) for k in ("earliest_us", "latest_us"))
+    return Placement(
+        error_ns=max(0, true_earliest - timer.start_ns, timer.start_ns - true_latest),
+        # The last term is a timer that is shorter than its own kernels.
+        beyond_bounds_ns=max(
+            0, true_earliest - latest, earliest - true_latest, true_earliest - true_latest
+        ),
+        range_ns=true_latest - true_earliest,
+        bounds_ns=latest - earliest,
+    )
+
+
+def placements(recording: Recording) -> list[Placement]:
+    trace, truth = recording.trace, recording.truth
+    calls = {call.args["correlation"]: call for call in recording.calls()}
+    found = []
+    for timer in (each for each in trace.slices if each.category == "gpu_event"):
+        start, stop = (calls.get(timer.args.get(f"{end}_correlation")) for end in ("start", "stop"))
+        if not start or not stop:
+            continue
+        inside = [k for k in truth.kernels if start.start_ns < k.submitted_ns < stop.start_ns]
+        if inside:
+            found.append(place(timer, trace.base_ns, inside))
+    return found
+
+
+def placement(recording: Recording) -> Verdict:
+    truth = recording.truth
+    placed = placements(recording)
+    reads = sum("EventElapsedTime" in call.name for call in recording.calls())
+    if not placed or len(placed) != reads:
+        return failed(f"{len(placed)} timers hold true kernels, of {reads} that the program read")
+    outside = sum(each.beyond_bounds_ns > truth.tolerance_ns for each in placed)
+    error_ns = statistics.median(each.error_ns for each in placed)
+    return judged(
+        not outside and error_ns <= MEDIAN_ERROR_NS + truth.tolerance_ns,
+        f"{outside} of {reads} timers outside their bounds (worst "
+        f"{max(each.beyond_bounds_ns for each in placed) / 1e3:.1f} us, "
+        f"{truth.tolerance_ns / 1e3:g} allowed for {truth.source}); medians: start error at least "
+        f"{error_ns / 1e3:.1f} us, truth known to "
+        f"{statistics.median(each.range_ns for each in placed) / 1e3:.1f} us, bounds "
+        f"{statistics.median(each.bounds_ns for each in placed) / 1e3:.1f} us wide",
+    )
+
+
+def idleness(recording: Recording) -> Verdict:
+    """No true work may fall where the trace calls the GPU idle, outside every pending span."""
+    trace, truth = recording.trace, recording.truth
+    pending = sorted(
+        (span.start_ns - truth.tolerance_ns, span.start_ns + span.duration_ns + truth.tolerance_ns)
+        for span in trace.slices
+        if span.category == "gpu_pending"
+    )
+
+    def is_covered(operation: Operation) -> bool:
+        reached = operation.start_ns
+        for start, end in pending:
+            if start <= reached:
+                reached = max(reached, end)
+        return reached >= operation.end_ns
+
+    work = truth.kernels + truth.copies
+    stray = sum(not is_covered(operation) for operation in work)
+    reason = f"{stray} of {len(work)} kernels and copies ran in time that is called idle"
+    return judged(bool(work) and not stray, reason)
+
+
+COMPARISONS = {"counts": counts, "names": names, "placement": placement, "idleness": idleness}

@@ -1,0 +1,80 @@
+"""Which checks there are, in order, and what each needs of the machine."""
+
+import json
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gpu_checks import slowdown
+from gpu_checks.assumptions import ASSUMPTIONS
+from gpu_checks.checklist import Checklist
+from gpu_checks.comparison import COMPARISONS
+from gpu_checks.workloads import Runner, Workload, workloads
+from measuring import FAILURES
+from measuring.child import output_of
+
+
+@dataclass(frozen=True)
+class Plan:
+    kit: Path
+    runner: Runner
+    rounds: int
+    round_ms: int
+
+    def observe(self, what: str) -> Any:
+        seen = output_of([self.kit / "observe", what], self.runner.environment)
+        (self.runner.saved / f"{what}.json").write_text(seen)
+        return json.loads(seen)
+
+    def find_devices(self) -> tuple[int, str]:
+        """How many GPUs there are, and what they are or why there are none."""
+        try:
+            found = self.observe("devices")
+        except FAILURES as error:
+            return 0, f"no usable GPU: {error}"
+        if not found["count"]:
+            return 0, f"no usable GPU: {found['result']}"
+        version = f"{found['cuda'] // 1000}.{found['cuda'] % 1000 // 10}"
+        return found["count"], f"{found['count']} x {found['name']}, driver for CUDA {version}"
+
+    def obstacle_to_tracing(self) -> str | None:
+        try:
+            with self.runner.tracer.launch(["true"], self.runner.scratch / "true.bgt") as tracer:
+                tracer.finish()
+        except FAILURES as error:
+            return f"the tracer cannot run here: {error}"
+        return None
+
+    def check_assumptions(self, checklist: Checklist, devices: int, no_gpu: str | None) -> None:
+        for name, assumption in ASSUMPTIONS.items():
+            too_few = f"needs {assumption.devices} GPUs" if devices < assumption.devices else None
+            judges = {f"cuda/{name}": assumption.judge}
+            checklist.run(partial(self.observe, name), judges, no_gpu or too_few)
+
+    def check_workload(
+        self, checklist: Checklist, workload: Workload, obstacle: str | None
+    ) -> None:
+        if self.runner.simulated and not workload.runs_simulated:
+            obstacle = "needs NVIDIA's own runtime, which refuses the simulated driver"
+        for mode, late in (("launched", False), ("attached", True)):
+            checklist.run(
+                partial(self.runner.record, workload, late, f"{workload.name}-{mode}"),
+                {f"{workload.name}/{mode}/{name}": judge for name, judge in COMPARISONS.items()},
+                obstacle,
+            )
+        checklist.run(
+            partial(self.runner.time_rounds, workload, self.rounds, self.round_ms),
+            {
+                f"{workload.name}/speed/traced": slowdown.overhead,
+                f"{workload.name}/speed/detached": slowdown.detached,
+            },
+            obstacle,
+        )
+
+    def run(self, checklist: Checklist, devices: int, gpu: str) -> None:
+        no_gpu = None if devices else gpu
+        self.check_assumptions(checklist, devices, no_gpu)
+        obstacle = no_gpu or self.obstacle_to_tracing()
+        for workload in workloads(self.kit):
+            self.check_workload(checklist, workload, obstacle)

@@ -1,0 +1,44 @@
+# The programs behind tools/bench and tools/gpu-check; see docs/performance.md and gpu-check.md.
+BENCH := $(BUILD)/bench
+BENCH_SOURCES := tools/benchmarks/programs
+KIT := $(BUILD)/gpu-check-kit
+KIT_SOURCES := tools/gpu_checks/programs
+KIT_HEADERS := $(wildcard $(KIT_SOURCES)/*.h)
+# With no architecture named, the programs hold PTX, which any later GPU's driver compiles.
+KIT_NVCC := nvcc -O2 -Xcompiler -Wall,-Wextra,-Werror
+
+.PHONY: bench-programs gpu-check-programs gpu-check-kit
+
+bench-programs: $(BENCH)/caller $(BENCH)/empty-probes simgpu
+
+$(BENCH)/caller: $(addprefix $(BENCH_SOURCES)/,caller.c actions.c actions.h)
+$(BENCH)/empty-probes: $(BENCH_SOURCES)/empty_probes.c
+$(BENCH)/empty-probes: LDLIBS := -lbpf
+$(BENCH)/caller $(BENCH)/empty-probes:
+	$(call msg,CC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) -std=gnu11 $(WARNINGS) $(CFLAGS) $(SIMGPU_INCLUDES) -o $@ $(filter %.c,$^) $(LDLIBS)
+
+# These need only nvcc, and also run on the simulated GPU.
+gpu-check-programs: $(addprefix $(KIT)/,bpftrace-gpu observe kernels-shared)
+
+gpu-check-kit: gpu-check-programs $(addprefix $(KIT)/,kernels-stripped gemm libcupti-truth.so)
+
+$(KIT)/observe: $(KIT_SOURCES)/observe.cu
+$(KIT)/observe: LINKING := -cudart shared -Xlinker --wrap=__cudaLaunchKernel
+$(KIT)/kernels-shared $(KIT)/kernels-stripped: $(KIT_SOURCES)/kernels.cu
+$(KIT)/kernels-shared: LINKING := -cudart shared
+$(KIT)/kernels-stripped: LINKING := -cudart static -Xlinker --strip-all
+$(KIT)/gemm: $(KIT_SOURCES)/gemm.cu
+$(KIT)/gemm: LINKING := -cudart static -lcublas
+$(KIT)/libcupti-truth.so: $(KIT_SOURCES)/cupti_truth.c
+$(KIT)/libcupti-truth.so: LINKING := -cudart none -shared -Xcompiler -fPIC -lcupti
+$(addprefix $(KIT)/,observe kernels-shared kernels-stripped gemm libcupti-truth.so): $(KIT_HEADERS)
+	$(call msg,NVCC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(KIT_NVCC) -o $@ $(filter-out %.h,$^) $(LINKING)
+
+$(KIT)/bpftrace-gpu: $(BUILD)/bpftrace-gpu
+	$(call msg,STRIP,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)strip --strip-debug -o $@ $<
