@@ -57,6 +57,7 @@ CALL(cuLibraryLoadData,
 CALL(cuLibraryUnload, (CUlibrary library), (library))
 CALL(cuLibraryGetKernel, (CUkernel *kernel, CUlibrary library, const char *name),
      (kernel, library, name))
+CALL(cuKernelGetFunction, (CUfunction *function, CUkernel kernel), (function, kernel))
 PAIR(cuLaunchKernel, _ptsz,
      (CUfunction function, unsigned int gx, unsigned int gy, unsigned int gz, unsigned int bx,
       unsigned int by, unsigned int bz, unsigned int shared, CUstream stream, void **arguments,

@@ -33,6 +33,8 @@ CALL(cudaLibraryLoadData,
 CALL(cudaLibraryUnload, (cudaLibrary_t library), (library))
 CALL(cudaLibraryGetKernel, (cudaKernel_t *kernel, cudaLibrary_t library, const char *name),
      (kernel, library, name))
+CALL(cudaGetKernel, (cudaKernel_t *kernel, const void *stub), (kernel, stub))
+CALL(cudaGetFuncBySymbol, (CUfunction *function, const void *stub), (function, stub))
 PAIR(cudaLaunchKernel, _ptsz,
      (const void *function, dim3 grid, dim3 block, void **arguments, size_t shared,
       cudaStream_t stream),

@@ -1,11 +1,11 @@
-# `make simgpu` builds the simulated GPU; see docs/simulator.md. It needs no CUDA toolkit.
+# `make simgpu` builds the simulated GPU (docs/simulator.md) and the demo's workload, with no toolkit.
 SIMGPU := $(BUILD)/simgpu
 SIMGPU_INCLUDES := -D_GNU_SOURCE -Itests/simgpu
 simgpu_objects = $(patsubst tests/simgpu/%.c,$(SIMGPU)/objects/%.o, \
 	tests/simgpu/truth.c $(wildcard tests/simgpu/$(1)/*.c))
 
 .PHONY: simgpu
-simgpu: $(addprefix $(SIMGPU)/,libcuda.so libcudart.so libcudart_static.a)
+simgpu: $(addprefix $(SIMGPU)/,libcuda.so libcudart.so libcudart_static.a) $(BUILD)/workloads/training
 
 # Signatures are CUDA's, so many parameters go unused.
 $(SIMGPU)/objects/%.o: tests/simgpu/%.c
@@ -32,5 +32,17 @@ $(SIMGPU)/libcuda.so: $(SIMGPU)/libcuda.so.1
 $(SIMGPU)/libcudart.so: $(SIMGPU)/libcudart.so.13
 $(SIMGPU)/libcuda.so $(SIMGPU)/libcudart.so:
 	$(Q)ln -sf $(<F) $@
+
+# A sub-make, because what the makefiles find on the machine changes with the set-up.
+.PHONY: demo
+demo:
+	$(Q)tools/setup demo
+	$(Q)$(MAKE) --no-print-directory -j$$(nproc) all simgpu
+	$(Q)tools/demo
+
+$(BUILD)/workloads/training: tools/workloads/training.c $(wildcard tests/simgpu/*.h)
+	$(call msg,CC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) -std=gnu11 $(WARNINGS) -O2 -g $(SIMGPU_INCLUDES) -o $@ $< -ldl
 
 -include $(wildcard $(SIMGPU)/objects/*.d $(SIMGPU)/objects/*/*.d)

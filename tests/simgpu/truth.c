@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define LONGEST_LINE 512
+#define LONGEST_LINE (TRUTH_LONGEST_NAME + 512)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct truth_counter *counters;

@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+#define TRUTH_LONGEST_NAME 16384
+
 struct truth_counter {
 	const char *name;
 	unsigned long count;

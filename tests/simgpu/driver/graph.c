@@ -16,8 +16,7 @@ enum node_type {
 struct node {
 	enum node_type type;
 	int lane;
-	const char *kind;
-	int64_t duration;
+	struct work work;
 	int mark;
 	CUevent event;
 	/* In the latest replay. */
@@ -62,9 +61,9 @@ static void add_lane(CUgraph graph, CUstream stream)
 	stream->context->blocking_captures += stream->blocking;
 }
 
-void capture_work(CUstream stream, const char *kind, int64_t duration)
+void capture_work(CUstream stream, struct work work)
 {
-	add_node(stream, (struct node){ .type = NODE_WORK, .kind = kind, .duration = duration });
+	add_node(stream, (struct node){ .type = NODE_WORK, .work = work });
 }
 
 void capture_record(CUstream stream, CUevent event, bool external)
@@ -176,8 +175,8 @@ static int64_t replay(CUgraph graph, const struct node *node, CUstream stream, i
 {
 	switch (node->type) {
 	case NODE_WORK:
-		stream_log_work(stream, node->kind, start, start + node->duration);
-		return start + node->duration;
+		stream_log_work(stream, &node->work, start);
+		return start + node->work.duration;
 	case NODE_JOIN:
 		return later(start, graph->nodes[node->mark].end);
 	case NODE_EXTERNAL_WAIT:

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "model.h"
+#include "truth.h"
 
 #define TAG_FUNCTION 1
 #define TAG_KERNEL 2
@@ -12,6 +13,9 @@
 struct CUfunc_st {
 	uint32_t tag;
 	char *name;
+	char *logged_name;
+	/* NULL for a CUkernel, which any context can launch. */
+	CUcontext context;
 	CUmodule module;
 	CUfunction next;
 	bool states_its_time;
@@ -49,6 +53,7 @@ CUresult sim_cuModuleUnload(CUmodule module)
 	TRY(handle_check(HANDLE_MODULE, module));
 	for (CUfunction function = module->functions; function; function = function->next) {
 		free(function->name);
+		free(function->logged_name);
 		handle_free(HANDLE_FUNCTION, function);
 	}
 	handle_free(HANDLE_MODULE, module);
@@ -60,15 +65,32 @@ CUresult sim_cuLibraryUnload(CUlibrary library)
 	return sim_cuModuleUnload((CUmodule)library);
 }
 
-static CUfunction function_new(CUmodule module, const char *name)
+static char *fit_for_log(const char *name)
 {
-	CUfunction function = handle_new(HANDLE_FUNCTION, sizeof(*function));
-	size_t size = strlen(name) + 1;
+	size_t length = strnlen(name, TRUTH_LONGEST_NAME);
+	char *text = must_resize(NULL, length + 1, 1);
 
+	for (size_t i = 0; i < length; i++)
+		text[i] = name[i] < ' ' || name[i] > '~' || strchr("\"\\", name[i]) ? '?' : name[i];
+	text[length] = '\0';
+	return text;
+}
+
+static CUfunction function_in(CUmodule module, CUcontext context, const char *name)
+{
+	size_t size = strlen(name) + 1;
+	CUfunction function;
+
+	for (function = module->functions; function; function = function->next)
+		if (function->context == context && strcmp(function->name, name) == 0)
+			return function;
+	function = handle_new(HANDLE_FUNCTION, sizeof(*function));
 	if (!settings.opaque_handles)
-		function->tag = module->context ? TAG_FUNCTION : TAG_KERNEL;
+		function->tag = context ? TAG_FUNCTION : TAG_KERNEL;
 	function->name = memcpy(must_resize(NULL, size, 1), name, size);
 	function->states_its_time = strstr(name, "nanoseconds");
+	function->logged_name = fit_for_log(name);
+	function->context = context;
 	function->module = module;
 	function->next = module->functions;
 	module->functions = function;
@@ -77,13 +99,8 @@ static CUfunction function_new(CUmodule module, const char *name)
 
 CUresult sim_cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
 {
-	CUfunction known;
-
 	TRY(handle_check(HANDLE_MODULE, module));
-	for (known = module->functions; known; known = known->next)
-		if (strcmp(known->name, name) == 0)
-			break;
-	*function = known ? known : function_new(module, name);
+	*function = function_in(module, module->context, name);
 	return CUDA_SUCCESS;
 }
 
@@ -93,6 +110,17 @@ CUresult sim_cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char 
 
 	TRY(sim_cuModuleGetFunction(&function, (CUmodule)library, name));
 	*kernel = (CUkernel)function;
+	return CUDA_SUCCESS;
+}
+
+CUresult sim_cuKernelGetFunction(CUfunction *function, CUkernel kernel)
+{
+	CUfunction original = (CUfunction)kernel;
+	CUcontext context;
+
+	TRY(context_current(&context));
+	TRY(handle_check(HANDLE_FUNCTION, original));
+	*function = function_in(original->module, context, original->name);
 	return CUDA_SUCCESS;
 }
 
@@ -107,8 +135,7 @@ CUresult sim_cuLaunchKernel(CUfunction function, unsigned int gx, unsigned int g
 	TRY(context_current(&context));
 	TRY(stream_resolve(&stream));
 	TRY(handle_check(HANDLE_FUNCTION, function));
-	if (stream->context != context ||
-	    (function->module->context && function->module->context != context))
+	if (stream->context != context || (function->context && function->context != context))
 		return CUDA_ERROR_INVALID_HANDLE;
 	if (!gx || !gy || !gz || !threads || threads > MAX_THREADS_IN_BLOCK)
 		return CUDA_ERROR_INVALID_VALUE;
@@ -117,7 +144,7 @@ CUresult sim_cuLaunchKernel(CUfunction function, unsigned int gx, unsigned int g
 			return CUDA_ERROR_INVALID_VALUE;
 		memcpy(&duration, arguments[0], sizeof(duration));
 	}
-	stream_submit(stream, "kernel", duration);
+	stream_submit(stream, (struct work){ "kernel", function->logged_name, 0, duration });
 	return CUDA_SUCCESS;
 }
 

@@ -137,6 +137,7 @@ static int64_t time_to_move(size_t bytes, bool on_device)
 static CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream, bool async)
 {
 	enum place target = place_of(to), source = place_of(from);
+	int64_t duration = time_to_move(bytes, target == DEVICE && source == DEVICE);
 	bool waits = target == PAGEABLE || (!async && (target == PINNED || source == PINNED));
 
 	TRY(stream_resolve(&stream));
@@ -146,11 +147,11 @@ static CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream st
 		return CUDA_ERROR_INVALID_VALUE;
 	if (waits)
 		TRY(capture_forbid(stream));
-	stream_submit(stream, "copy", time_to_move(bytes, target == DEVICE && source == DEVICE));
+	stream_submit(stream, (struct work){ "copy", NULL, bytes, duration });
 	if (waits)
 		context_wait(stream->context, stream->tail);
 	else if (source == PAGEABLE)
-		caller.wait_until = caller.now + time_to_move(bytes, false) / 2;
+		caller.wait_until = caller.now + duration / 2;
 	return CUDA_SUCCESS;
 }
 
@@ -205,7 +206,7 @@ CUresult sim_cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, 
 	TRY(stream_resolve(&stream));
 	if (place_of(to) == PAGEABLE)
 		return CUDA_ERROR_INVALID_VALUE;
-	stream_submit(stream, "memset", time_to_move(count, true));
+	stream_submit(stream, (struct work){ "memset", NULL, count, time_to_move(count, true) });
 	return CUDA_SUCCESS;
 }
 

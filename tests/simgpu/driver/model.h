@@ -84,15 +84,24 @@ struct CUstream_st {
 	int lane;
 };
 
+struct work {
+	/* "kernel", "copy" or "memset". */
+	const char *kind;
+	/* A kernel's, fit for the log. */
+	const char *name;
+	size_t bytes;
+	int64_t duration;
+};
+
 CUstream stream_new(CUcontext context, unsigned int flags);
 /* Turns the handle that a program passed, perhaps 0, 1 or 2, into the stream that it means. */
 CUresult stream_resolve(CUstream *stream);
 /* When an operation submitted now would start. */
 int64_t stream_next_start(CUstream stream);
 void stream_busy_until(CUstream stream, int64_t end);
-/* Queues, or captures, a "kernel", "copy" or "memset" on a resolved stream. */
-void stream_submit(CUstream stream, const char *kind, int64_t duration);
-void stream_log_work(CUstream stream, const char *kind, int64_t start, int64_t end);
+/* Queues, or captures, work on a resolved stream. */
+void stream_submit(CUstream stream, struct work work);
+void stream_log_work(CUstream stream, const struct work *work, int64_t start);
 
 struct CUevent_st {
 	CUcontext context;
@@ -108,7 +117,7 @@ struct CUevent_st {
 
 void event_happens(CUevent event, CUstream stream, int64_t time, bool replayed);
 
-void capture_work(CUstream stream, const char *kind, int64_t duration);
+void capture_work(CUstream stream, struct work work);
 void capture_record(CUstream stream, CUevent event, bool external);
 CUresult capture_wait(CUstream stream, CUevent event, bool external);
 /* Spoils the stream's capture, if it has one, as any attempt to wait for it does. */

@@ -76,24 +76,26 @@ void stream_busy_until(CUstream stream, int64_t end)
 		context->blocking_tail = later(context->blocking_tail, end);
 }
 
-void stream_log_work(CUstream stream, const char *kind, int64_t start, int64_t end)
+void stream_log_work(CUstream stream, const struct work *work, int64_t start)
 {
-	truth_log("work",
-		  "\"kind\":\"%s\",\"device\":%d,\"stream\":%u,\"submit\":%" PRId64
-		  ",\"start\":%" PRId64 ",\"end\":%" PRId64,
-		  kind, stream->context->device, stream->id, caller.now, start, end);
+	truth_log(
+		"work",
+		"\"kind\":\"%s\",\"name\":\"%s\",\"bytes\":%zu,\"device\":%d,\"stream\":%u,\"submit\":%" PRId64
+		",\"start\":%" PRId64 ",\"end\":%" PRId64,
+		work->kind, work->name ? work->name : "", work->bytes, stream->context->device,
+		stream->id, caller.now, start, start + work->duration);
 }
 
-void stream_submit(CUstream stream, const char *kind, int64_t duration)
+void stream_submit(CUstream stream, struct work work)
 {
 	int64_t start = stream_next_start(stream);
 
 	if (stream->capture) {
-		capture_work(stream, kind, duration);
+		capture_work(stream, work);
 		return;
 	}
-	stream_log_work(stream, kind, start, start + duration);
-	stream_busy_until(stream, start + duration);
+	stream_log_work(stream, &work, start);
+	stream_busy_until(stream, start + work.duration);
 }
 
 CUresult sim_cuStreamCreate(CUstream *stream, unsigned int flags)

@@ -129,6 +129,20 @@ unsigned int sim_cudaLibraryGetKernel(cudaKernel_t *kernel, cudaLibrary_t librar
 	return sim_driver->cuLibraryGetKernel(kernel, library, name);
 }
 
+unsigned int sim_cudaGetKernel(cudaKernel_t *kernel, const void *stub)
+{
+	*kernel = (cudaKernel_t)sim_function_of(stub);
+	return *kernel == stub ? cudaErrorInvalidDeviceFunction : cudaSuccess;
+}
+
+unsigned int sim_cudaGetFuncBySymbol(CUfunction *function, const void *stub)
+{
+	cudaKernel_t kernel;
+	unsigned int result = sim_cudaGetKernel(&kernel, stub);
+
+	return result ? result : sim_driver->cuKernelGetFunction(function, kernel);
+}
+
 unsigned int sim_cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void **arguments,
 				  size_t shared, cudaStream_t stream)
 {
