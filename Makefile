@@ -1,7 +1,8 @@
 # `make` builds build/bpftrace-gpu and installs nothing. V=1 shows the commands.
 BUILD := build
 CLANG ?= clang
-BPFTOOL ?= $(or $(shell PATH="$$PATH:/usr/sbin" command -v bpftool),bpftool)
+# Ubuntu's /usr/sbin/bpftool only works with the tools of the running kernel installed.
+BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror
 
@@ -11,7 +12,8 @@ msg = @printf '  %-8s %s\n' '$(1)' '$(2)'
 endif
 
 INCLUDES := -D_GNU_SOURCE -Iinclude -Iuser -isystem $(BUILD)/bpf
-BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_x86 -Iinclude -Ivmlinux
+BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_x86 -Iinclude -Ivmlinux \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 # Static, so that the binary needs only glibc where it runs.
 LIBRARIES := -Wl,-Bstatic -lbpf -lelf -lzstd -lz -lcapstone -liberty -Wl,-Bdynamic -lm -pthread
 
@@ -45,7 +47,7 @@ $(filter $(BUILD)/user/attach/%,$(OBJECTS)): | $(SKELETON)
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 	$(call msg,BPF,$@)
 	$(Q)mkdir -p $(@D)
-	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -MMD -MP -c -o $@ $<
+	$(Q)$(CLANG) $(BPF_FLAGS) $(WARNINGS) -Wno-unused-parameter -MMD -MP -c -o $@ $<
 
 $(SKELETON): $(BPF_OBJECTS)
 	$(call msg,SKELETON,$@)

@@ -1,0 +1,337 @@
+/* The probes on CUDA calls: one record for each outermost call, sent when it returns. */
+#include "batches.bpf.h"
+#include "names.bpf.h"
+#include <bpf/bpf_tracing.h>
+
+#define WANT_RETURN 0
+#define SKIP_RETURN 1
+
+const volatile struct call_plan plans[PLANS_MAX];
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, THREADS_MAX);
+	__type(key, __u32);
+	__type(value, struct thread_state);
+} threads SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, struct site_key);
+	__type(value, __u64);
+} site_cookies SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} scope SEC(".maps");
+
+static const struct thread_state blank_thread;
+
+static __always_inline struct thread_state *thread_find(void)
+{
+	const __u32 tid = bpf_get_current_pid_tgid();
+
+	return bpf_map_lookup_elem(&threads, &tid);
+}
+
+static __always_inline struct process_slot *thread_slot(const struct thread_state *thread)
+{
+	const __u32 index = thread->call.head.slot;
+	struct process_slot *slot = bpf_map_lookup_elem(&slots, &index);
+
+	return slot && slot->serial == thread->serial ? slot : NULL;
+}
+
+/* Global, so that the verifier walks the namespaces once. Returns 0 if the thread is traced. */
+__noinline int thread_create(void)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	const __u32 tid = task->pid;
+	struct thread_state *thread;
+	__u32 index;
+	struct process_slot *slot = slot_get(task, &index);
+
+	if (!slot)
+		return -1;
+	bpf_map_update_elem(&threads, &tid, &blank_thread, BPF_ANY);
+	thread = bpf_map_lookup_elem(&threads, &tid);
+	if (!thread) {
+		const __u64 now = bpf_ktime_get_ns();
+		const struct loss loss = { 1, now, now, 1 };
+
+		loss_add(&slot->loss, &loss);
+		return -1;
+	}
+	thread->serial = slot->serial;
+	thread->call.head.slot = index;
+	thread->call.head.tid = settings.initial_namespace ? tid : visible_id(task->thread_pid);
+	return 0;
+}
+
+static __always_inline void thread_send_name(struct thread_state *thread)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	const __u64 *name = (const __u64 *)task->comm;
+	struct thread_record record;
+	__u64 *copy = (__u64 *)record.name;
+
+	copy[0] = name[0];
+	copy[1] = name[1];
+	if (copy[0] == thread->sent_name[0] && copy[1] == thread->sent_name[1])
+		return;
+	record.head = thread->call.head;
+	record.head.type = RECORD_THREAD;
+	record.born_ns = task->start_time;
+	if (ring_send(&record.head, sizeof(record)))
+		return;
+	thread->sent_name[0] = copy[0];
+	thread->sent_name[1] = copy[1];
+}
+
+static __always_inline void call_read_output(struct call_record *call,
+					     const volatile struct call_plan *plan)
+{
+	__u64 index = plan->output, size = plan->output_size, value = 0;
+
+	barrier_var(index);
+	barrier_var(size);
+	if (index >= CALL_ARGUMENTS_MAX || size > sizeof(value))
+		return;
+	if (call->result || (call->head.flags & RECORD_UNFINISHED) ||
+	    bpf_probe_read_user(&value, size, (const void *)call->arguments[index]))
+		call->head.flags |= RECORD_NO_OUTPUT;
+	call->arguments[index] = value;
+}
+
+/* Closes the thread's call and sends it, or counts it as lost. */
+static __noinline int call_send(struct thread_state *thread, __u64 end_ns)
+{
+	struct call_record *call = &thread->call;
+	const volatile struct call_plan *plan = &plans[call->cookie & COOKIE_ROW_MASK];
+	struct process_slot *slot = thread_slot(thread);
+	__u64 size = offsetof(struct call_record, arguments) + plan->count * 8UL;
+	const __u8 flags = plan->flags;
+
+	thread->open = 0;
+	barrier_var(size);
+	if (!slot || !slot->recorded || size > sizeof(*call))
+		return 0;
+	call->end_ns = end_ns;
+	call->name_generation = slot->name_generation;
+	if (flags & PLAN_OUTPUT)
+		call_read_output(call, plan);
+	thread_send_name(thread);
+	if (flags & PLAN_NAMES_BY_HANDLE)
+		name_send(thread, call->arguments[0], 0);
+	if ((flags & PLAN_NAMES_BY_HANDLE) && (call->head.flags & RECORD_HAS_INNER))
+		name_send(thread, call->inner_value, 0);
+	if ((flags & PLAN_NAMES_BY_STRING) && !(call->head.flags & RECORD_NO_OUTPUT))
+		name_send(thread, call->arguments[0], call->arguments[1]);
+
+	if ((slot->loss.calls && loss_announce(slot, &call->head)) ||
+	    ring_send(&call->head, size)) {
+		const struct loss loss = { 1, call->start_ns, end_ns, flags & PLAN_CHANGES_STATE };
+
+		loss_add(&slot->loss, &loss);
+	}
+	return 0;
+}
+
+/* Global, so that the verifier walks it once for its several callers. */
+__noinline int call_abandon(__u64 end_ns)
+{
+	struct thread_state *thread = thread_find();
+
+	if (!thread)
+		return 0;
+	thread->call.head.flags |= RECORD_UNFINISHED;
+	return call_send(thread, end_ns);
+}
+
+static __always_inline void call_read_arguments(const struct pt_regs *regs,
+						struct thread_state *thread,
+						const volatile struct call_plan *plan)
+{
+	const __u64 stack_size = plan->stack_size, struct_size = plan->struct_size;
+	const __u64 struct_word = plan->struct_word, count = plan->count;
+	struct call_record *call = &thread->call;
+	char *frame = (char *)thread->frame;
+
+	call_registers(regs, thread->frame);
+	if (stack_size && bpf_probe_read_user(&thread->frame[FRAME_REGISTERS], stack_size,
+					      (const void *)call_stack_arguments(regs)))
+		call->head.flags |= RECORD_NO_STACK;
+	if (struct_size && bpf_probe_read_user(frame + FRAME_STRUCT_OFFSET, struct_size,
+					       (const void *)thread->frame[struct_word & 7]))
+		call->head.flags |= RECORD_NO_STRUCT;
+#pragma unroll
+	for (__u64 i = 0; i < CALL_ARGUMENTS_MAX; i++) {
+		__u64 offset = plan->offsets[i];
+
+		barrier_var(offset);
+		if (i >= count || offset > FRAME_SIZE - 8)
+			break;
+		call->arguments[i] = *(const __u64 *)(frame + offset);
+	}
+}
+
+/* After a longjmp the open call never returns; its return address is then no longer ours. */
+static __always_inline bool call_is_inside(const struct pt_regs *regs,
+					   const struct thread_state *thread)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	__u64 return_address;
+
+	return call_stack_pointer(regs) <= thread->stack_pointer &&
+	       !bpf_probe_read_user(&return_address, sizeof(return_address),
+				    (const void *)thread->stack_pointer) &&
+	       return_address == task->mm->uprobes_state.xol_area->vaddr;
+}
+
+static __always_inline __u64 site_cookie(struct pt_regs *regs)
+{
+	struct site_key key = { .link = bpf_get_attach_cookie(regs) };
+	const struct uprobe_dispatch_data *dispatch;
+	const __u64 *cookie;
+
+	if (!settings.sites_by_offset)
+		return key.link;
+	dispatch = (const void *)bpf_get_current_task_btf()->utask->vaddr;
+	key.offset = BPF_CORE_READ(dispatch, tu, offset);
+	cookie = bpf_map_lookup_elem(&site_cookies, &key);
+	return cookie ? *cookie : 0;
+}
+
+static __always_inline int call_enter(struct pt_regs *regs)
+{
+	const __u64 cookie = site_cookie(regs);
+	const __u32 link = cookie >> COOKIE_LINK_SHIFT;
+	const volatile struct call_plan *plan = &plans[cookie & COOKIE_ROW_MASK];
+	struct thread_state *thread = thread_find();
+	const __u8 flags = plan->flags;
+	struct call_record *call;
+
+	if (switches.stopped || !link || (switches.entry_only && switches.entry_only != plan->api))
+		return SKIP_RETURN;
+	/* Until the cgroup is set this gives an error, which lets the self-test through. */
+	if (settings.in_cgroup_only && !bpf_current_task_under_cgroup(&scope, 0))
+		return SKIP_RETURN;
+	if (!thread && !thread_create())
+		thread = thread_find();
+	if (!thread)
+		return SKIP_RETURN;
+	call = &thread->call;
+
+	/* Two links can lie on one site, as when containers share a layer. Either may go first. */
+	if ((thread->open || switches.entry_only) && link != thread->link &&
+	    call_address(regs) == thread->address &&
+	    call_stack_pointer(regs) == thread->stack_pointer)
+		return switches.entry_only ? SKIP_RETURN : WANT_RETURN;
+	if (flags & PLAN_FORGETS_NAMES) {
+		struct process_slot *slot = thread_slot(thread);
+
+		if (slot)
+			__sync_fetch_and_add(&slot->name_generation, 1);
+	}
+	if (thread->open && call_is_inside(regs, thread)) {
+		call->inner_calls++;
+		if (flags & PLAN_TELLS_OUTER) {
+			const __u64 offset = plan->offsets[0];
+
+			call_registers(regs, thread->frame);
+			call->inner_value = thread->frame[(offset / 8) & 7];
+			call->inner_row = cookie & COOKIE_ROW_MASK;
+			call->head.flags |= RECORD_HAS_INNER;
+		}
+		return SKIP_RETURN;
+	}
+	if (thread->open)
+		call_abandon(bpf_ktime_get_ns());
+
+	thread->stack_pointer = call_stack_pointer(regs);
+	thread->address = call_address(regs);
+	thread->link = link;
+	call->head.flags = 0;
+	call->inner_calls = 0;
+	call->cookie = cookie;
+	call_read_arguments(regs, thread, plan);
+	if ((flags & (PLAN_SUMS_SIZES | PLAN_SUMS_COPIES)) &&
+	    batch_sum(&call->arguments[0], plan->count > 2 ? call->arguments[1] : 1,
+		      flags & PLAN_SUMS_COPIES))
+		call->head.flags |= RECORD_NO_SUM;
+	call->start_ns = bpf_ktime_get_ns();
+	thread->open = 1;
+	if (!switches.entry_only)
+		return WANT_RETURN;
+	call_abandon(call->start_ns);
+	return SKIP_RETURN;
+}
+
+static __always_inline int call_return(const struct pt_regs *regs)
+{
+	const __u64 now = bpf_ktime_get_ns();
+	struct thread_state *thread = thread_find();
+
+	if (switches.stopped || !thread || !thread->open ||
+	    thread->stack_pointer != call_stack_pointer_from_return(regs))
+		return 0;
+	thread->call.result = (int)call_result(regs);
+	call_send(thread, now);
+	return 0;
+}
+
+SEC("uprobe")
+int on_entry(struct pt_regs *regs)
+{
+	call_enter(regs);
+	return 0;
+}
+
+SEC("uretprobe")
+int on_return(struct pt_regs *regs)
+{
+	return call_return(regs);
+}
+
+/* One program for both ends. Comparing addresses avoids a kfunc whose signature has changed. */
+SEC("uprobe")
+int on_session(struct pt_regs *regs)
+{
+	if (bpf_get_func_ip(regs) == call_address(regs))
+		return call_enter(regs);
+	return call_return(regs);
+}
+
+static __always_inline int thread_end(__u32 tid)
+{
+	struct thread_state *thread = bpf_map_lookup_elem(&threads, &tid);
+	struct record record;
+
+	/* Once stopped, the collector takes the open calls from the map. */
+	if (!thread || switches.stopped)
+		return 0;
+	if (thread->open)
+		call_abandon(bpf_ktime_get_ns());
+	record = thread->call.head;
+	record.type = RECORD_THREAD_END;
+	if (thread->sent_name[0] && thread_slot(thread))
+		ring_send(&record, sizeof(record));
+	bpf_map_delete_elem(&threads, &tid);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_thread_exit, struct task_struct *task)
+{
+	return thread_end(task->pid);
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_thread_exec, struct task_struct *task, int old_tid)
+{
+	return thread_end(old_tid);
+}

@@ -1,0 +1,170 @@
+/*
+ * Follows fork, exec, exit and the loading of libraries, and rings a bell for the collector.
+ *
+ * A tracepoint on system calls would slow every system call on the machine. So a library is
+ * noticed in two cheap steps: the loader asks for room for a file, and at a later page fault the
+ * process has more executable pages. The loader faults on a library before any of its code runs.
+ */
+#include "shared.bpf.h"
+#include <bpf/bpf_tracing.h>
+
+#define MAP_PRIVATE 0x02
+#define MAP_ANONYMOUS 0x20
+#define SIGSTOP 19
+#define SIGTSTP 20
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/* Says only "look at the process table", so nothing is lost when it is full. */
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} bell SEC(".maps");
+
+static __always_inline void ring_bell(void)
+{
+	__u64 nothing = 0;
+
+	bpf_ringbuf_output(&bell, &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
+}
+
+/* Of several threads that exit at once, only one gets the slot. */
+static __always_inline struct process_slot *slot_take(__u32 pid)
+{
+	__u32 index;
+	struct process_slot *slot = slot_find(pid, &index);
+
+	return slot && !bpf_map_delete_elem(&slot_of_pid, &pid) ? slot : NULL;
+}
+
+static __always_inline void slot_end(struct process_slot *slot)
+{
+	slot->ended_ns = bpf_ktime_get_ns();
+	__sync_lock_test_and_set(&slot->state, SLOT_ENDED);
+}
+
+static __always_inline void slot_changed(struct process_slot *slot, bool held)
+{
+	if (held)
+		slot->held_ns = bpf_ktime_get_ns();
+	else
+		__sync_val_compare_and_swap(&slot->unheld_ns, 0, bpf_ktime_get_ns());
+	__sync_fetch_and_add(&slot->changes, 1);
+	ring_bell();
+}
+
+static __always_inline void *stop_key_handler(const struct task_struct *task)
+{
+	return task->sighand->action[SIGTSTP - 1].sa.sa_handler;
+}
+
+/* Shells with job control, su, sudo and debuggers act when a child stops: leave theirs alone. */
+static __always_inline bool may_stop(const struct task_struct *task)
+{
+	const struct task_struct *parent = task->real_parent;
+	void *handler = stop_key_handler(parent);
+
+	if (task->ptrace)
+		return false;
+	if (visible_pid(parent) == settings.tracer_pid)
+		return true;
+	if (handler && handler != stop_key_handler(task))
+		return false;
+	return parent->cred->euid.val == task->cred->euid.val;
+}
+
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
+{
+	struct process_slot *from, *slot;
+	__u32 index;
+
+	if (child->pid != child->tgid)
+		return 0;
+	from = slot_find(visible_pid(parent), &index);
+	if (!from)
+		return 0;
+	slot = slot_create(visible_pid(child), bpf_ktime_get_ns(), &index);
+	/* Probes do not follow a fork. A child that borrows its parent's memory is about to exec.
+	 */
+	if (slot && child->mm != parent->mm)
+		slot->loading = from->uses_cuda || from->changes != from->changes_handled;
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(on_exec, struct task_struct *task)
+{
+	const __u32 pid = visible_pid(task);
+	struct process_slot *old = slot_take(pid), *slot;
+	__u32 index;
+
+	if (!pid || (!old && !settings.system_wide))
+		return 0;
+	slot = slot_create(pid, bpf_ktime_get_ns(), &index);
+	if (slot)
+		slot->loading = 1;
+	/* Last, so that the collector never finds the process gone. */
+	if (old)
+		slot_end(old);
+	return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(on_process_exit, struct task_struct *task)
+{
+	struct process_slot *slot =
+		task->signal->live.counter ? NULL : slot_take(visible_pid(task));
+
+	if (slot) {
+		slot_end(slot);
+		ring_bell();
+	}
+	return 0;
+}
+
+/* A process may bring libraries into the traced cgroup that we have not probed. */
+SEC("tp_btf/cgroup_attach_task")
+int BPF_PROG(on_cgroup_move, void *cgroup, const char *path, struct task_struct *task)
+{
+	__u32 index;
+	struct process_slot *slot = slot_find(visible_pid(task), &index);
+
+	if (slot)
+		slot_changed(slot, false);
+	return 0;
+}
+
+SEC("tp_btf/vm_unmapped_area")
+int on_mapping(void *ctx)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	const struct pt_regs *regs = (const struct pt_regs *)bpf_task_pt_regs(task);
+	struct process_slot *slot;
+	__u32 index;
+
+	if (syscall_number(regs) != SYSCALL_MMAP ||
+	    (syscall_fourth_argument(regs) & (MAP_PRIVATE | MAP_ANONYMOUS)) != MAP_PRIVATE)
+		return 0;
+	slot = slot_get(task, &index);
+	if (!slot)
+		return 0;
+	if (!slot->loading || task->mm->exec_vm < slot->code_pages)
+		slot->code_pages = task->mm->exec_vm;
+	slot->loading = 1;
+	return 0;
+}
+
+SEC("tp_btf/page_fault_user")
+int on_page_fault(void *ctx)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	__u32 index;
+	struct process_slot *slot = slot_find(visible_pid(task), &index);
+
+	if (!slot || !slot->loading || task->mm->exec_vm <= slot->code_pages)
+		return 0;
+	slot->loading = 0;
+	slot_changed(slot, switches.holding && may_stop(task) && !bpf_send_signal(SIGSTOP));
+	return 0;
+}

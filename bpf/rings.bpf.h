@@ -1,0 +1,72 @@
+/* Sends records to the collector, and counts the calls that do not fit. */
+#pragma once
+
+#include "shared.bpf.h"
+
+/* Separate maps, because each insertion into a map of maps waits for an RCU grace period. */
+struct ring_map {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} ring0 SEC(".maps"), ring1 SEC(".maps"), ring2 SEC(".maps"), ring3 SEC(".maps"),
+	ring4 SEC(".maps"), ring5 SEC(".maps"), ring6 SEC(".maps"), ring7 SEC(".maps");
+
+/* Waking the reader costs ten times what the probes do, so only a filling ring does it. */
+static __always_inline long ring_output(void *ring, struct record *record, __u64 size)
+{
+	const __u64 filled = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
+	const bool crosses = filled < settings.wake_bytes &&
+			     filled + size + BPF_RINGBUF_HDR_SZ >= settings.wake_bytes;
+
+	return bpf_ringbuf_output(ring, record, size,
+				  crosses ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+static __noinline long ring_send(struct record *record, __u64 size)
+{
+	void *ring = &ring0;
+
+	if (settings.ring_count > 1) {
+		const __u32 index = record->slot % settings.ring_count;
+
+		ring = index == 1 ? &ring1 : ring;
+		ring = index == 2 ? &ring2 : ring;
+		ring = index == 3 ? &ring3 : ring;
+		ring = index == 4 ? &ring4 : ring;
+		ring = index == 5 ? &ring5 : ring;
+		ring = index == 6 ? &ring6 : ring;
+		ring = index == 7 ? &ring7 : ring;
+	}
+	return ring_output(ring, record, size);
+}
+
+/* The count goes last, so that whoever takes it finds the span that belongs to it. */
+static __noinline int loss_add(struct loss *total, const struct loss *loss)
+{
+	__u64 from_ns = __sync_val_compare_and_swap(&total->from_ns, 0, loss->from_ns);
+
+	if (from_ns > loss->from_ns)
+		__sync_val_compare_and_swap(&total->from_ns, from_ns, loss->from_ns);
+	if (total->to_ns < loss->to_ns)
+		total->to_ns = loss->to_ns;
+	if (loss->changed_state)
+		total->changed_state = 1;
+	__sync_fetch_and_add(&total->calls, loss->calls);
+	return 0;
+}
+
+/* No call may follow a loss unannounced: the timeline would draw conclusions across it. */
+static __always_inline long loss_announce(struct process_slot *slot, const struct record *head)
+{
+	struct loss_record record = { .head = { .type = RECORD_LOSS, .slot = head->slot } };
+
+	record.loss.calls = __sync_lock_test_and_set(&slot->loss.calls, 0);
+	if (!record.loss.calls)
+		return 0;
+	record.loss.from_ns = __sync_lock_test_and_set(&slot->loss.from_ns, 0);
+	record.loss.to_ns = slot->loss.to_ns;
+	record.loss.changed_state = __sync_lock_test_and_set(&slot->loss.changed_state, 0);
+	if (!ring_send(&record.head, sizeof(record)))
+		return 0;
+	loss_add(&slot->loss, &record.loss);
+	return -1;
+}

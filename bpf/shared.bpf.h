@@ -1,0 +1,105 @@
+/* The process table and the settings, which every program uses. Weak: the linker keeps one. */
+#pragma once
+
+#include "vmlinux.h"
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_core_read.h>
+
+#include "records.h"
+
+#define PID_NAMESPACE_DEPTH 33
+
+const volatile struct settings settings __weak = {};
+struct switches switches __weak = {};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, PROCESSES_MAX);
+	__type(key, __u32);
+	__type(value, struct process_slot);
+} slots __weak SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, PROCESSES_MAX);
+	__type(key, __u32);
+	__type(value, __u32);
+} slot_of_pid __weak SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_QUEUE);
+	__uint(max_entries, PROCESSES_MAX);
+	__type(value, __u32);
+} free_slots __weak SEC(".maps");
+
+/* The id of @pid in the tracer's namespace, or 0 where it has none. */
+static __always_inline __u32 visible_id(const struct pid *pid)
+{
+	const char *numbers = (const char *)pid + bpf_core_field_offset(pid->numbers);
+	const unsigned int deepest = pid->level;
+
+	for (unsigned int level = 0; level < PID_NAMESPACE_DEPTH && level <= deepest; level++) {
+		const struct upid *upid =
+			(const void *)(numbers + (__u64)level * bpf_core_type_size(struct upid));
+
+		if (BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace)
+			return BPF_CORE_READ(upid, nr);
+	}
+	return 0;
+}
+
+static __always_inline __u32 visible_pid(const struct task_struct *task)
+{
+	if (settings.initial_namespace)
+		return task->tgid;
+	return visible_id(task->group_leader->thread_pid);
+}
+
+static __always_inline struct process_slot *slot_find(__u32 pid, __u32 *index)
+{
+	const __u32 *found = bpf_map_lookup_elem(&slot_of_pid, &pid);
+
+	if (!found)
+		return NULL;
+	*index = *found;
+	return bpf_map_lookup_elem(&slots, index);
+}
+
+/* A free slot is all zeroes. */
+static __always_inline struct process_slot *slot_create(__u32 pid, __u64 born_ns, __u32 *index)
+{
+	struct process_slot *slot;
+
+	if (bpf_map_pop_elem(&free_slots, index))
+		*index = __sync_fetch_and_add(&switches.slots_used, 1);
+	slot = bpf_map_lookup_elem(&slots, index);
+	if (!slot) {
+		__sync_fetch_and_add(&switches.slots_used, -1);
+		__sync_fetch_and_add(&switches.untracked, 1);
+		return NULL;
+	}
+	slot->pid = pid;
+	slot->serial = __sync_fetch_and_add(&switches.serials, 1) + 1;
+	slot->born_ns = born_ns;
+	slot->recorded = settings.system_wide;
+	slot->changes = !born_ns;
+	bpf_get_current_comm(slot->name, sizeof(slot->name));
+	__sync_lock_test_and_set(&slot->state, SLOT_LIVE);
+	if (!bpf_map_update_elem(&slot_of_pid, &pid, index, BPF_NOEXIST))
+		return slot;
+	/* Another thread was quicker. The collector frees this one. */
+	slot->state = SLOT_ENDED;
+	return slot_find(pid, index);
+}
+
+/* The slot of a traced process. System-wide, that is any process which we can see. */
+static __always_inline struct process_slot *slot_get(const struct task_struct *task, __u32 *index)
+{
+	const __u32 pid = visible_pid(task);
+	struct process_slot *slot = slot_find(pid, index);
+
+	if (slot || !settings.system_wide || !pid || pid == settings.tracer_pid)
+		return slot;
+	return slot_create(pid, 0, index);
+}

@@ -1,0 +1,204 @@
+/* What the BPF programs and the collector share: ring records, the process table, settings. */
+#pragma once
+
+#include <linux/types.h>
+
+#include "call_table.h"
+
+#define RINGS_MAX 8
+#define PROCESSES_MAX 65536
+#define THREADS_MAX 16384 /* alive at once, and having called CUDA */
+#define PLANS_MAX 512
+#define NAME_PIECE_SIZE 128
+#define NAME_PIECES_MAX 512
+#define BATCH_MAX 65536 /* sizes that are added up for one batched copy */
+#define TASK_NAME_SIZE 16
+
+/* An attach cookie is a row of the call table, these bits, and a link number above them. */
+#define COOKIE_ROW_MASK (PLANS_MAX - 1)
+#define COOKIE_PER_THREAD 0x8000
+#define COOKIE_LINK_SHIFT 32
+
+/* A call's arguments are gathered as registers, then stack words, then one structure. */
+#define FRAME_REGISTERS 6
+#define FRAME_STACK_WORDS 8
+#define FRAME_STRUCT_OFFSET ((FRAME_REGISTERS + FRAME_STACK_WORDS) * 8)
+#define FRAME_STRUCT_SIZE 256
+#define FRAME_SIZE (FRAME_STRUCT_OFFSET + FRAME_STRUCT_SIZE)
+
+enum plan_flag {
+	PLAN_OUTPUT = 1 << 0,
+	PLAN_NAMES_BY_HANDLE = 1 << 1,
+	PLAN_NAMES_BY_STRING = 1 << 2,
+	PLAN_FORGETS_NAMES = 1 << 3,
+	PLAN_SUMS_SIZES = 1 << 4,
+	PLAN_SUMS_COPIES = 1 << 5,
+	PLAN_CHANGES_STATE = 1 << 6,
+	PLAN_TELLS_OUTER = 1 << 7, /* its first argument matters to a call that it is inside */
+};
+
+/* A row of the call table, worked out into what the probe has to copy. */
+struct call_plan {
+	__u8 flags;
+	__u8 count;
+	__u8 stack_size;
+	__u8 struct_word;
+	__u8 struct_size;
+	__u8 output;
+	__u8 output_size;
+	__u8 api;
+	__u8 padding[6];
+	__u16 offsets[CALL_ARGUMENTS_MAX]; /* into the frame */
+};
+_Static_assert(sizeof(struct call_plan) == 32, "layout");
+
+enum record_type {
+	RECORD_CALL,
+	RECORD_NAME,
+	RECORD_THREAD,
+	RECORD_THREAD_END,
+	RECORD_LOSS,
+};
+
+/* All records of a process pass through one ring, so their order follows cause and effect. */
+struct record {
+	__u8 type;
+	__u8 flags;
+	__u16 slot; /* in the process table */
+	__u32 tid;
+};
+_Static_assert(sizeof(struct record) == 8, "layout");
+
+enum call_record_flag {
+	RECORD_UNFINISHED = 1 << 0,
+	RECORD_NO_STACK = 1 << 1, /* this part of the arguments could not be read */
+	RECORD_NO_STRUCT = 1 << 2,
+	RECORD_NO_OUTPUT = 1 << 3,
+	RECORD_NO_SUM = 1 << 4,
+	RECORD_HAS_INNER = 1 << 5,
+};
+
+/* Only as many arguments as the row has are sent. Each is 8 bytes, whatever its width. */
+struct call_record {
+	struct record head;
+	__u64 start_ns;
+	__u64 end_ns;
+	__u64 inner_value; /* the first argument of the driver call inside this one */
+	__s32 result;
+	__u32 name_generation;
+	__u16 cookie;
+	__u16 inner_row;
+	__u32 inner_calls;
+	__u64 arguments[CALL_ARGUMENTS_MAX];
+};
+_Static_assert(sizeof(struct call_record) == 120, "layout");
+
+/* Part of a kernel's name. The piece that holds a zero byte, or an address, is the last. */
+struct name_record {
+	struct record head;
+	__u64 handle;
+	__u64 unread_address; /* of the whole name, if it lies on a page that is not in memory */
+	__u32 name_generation;
+	__u32 piece;
+	char text[NAME_PIECE_SIZE + 8];
+};
+_Static_assert(sizeof(struct name_record) == 168, "layout");
+
+struct thread_record {
+	struct record head;
+	__u64 born_ns;
+	char name[TASK_NAME_SIZE];
+};
+_Static_assert(sizeof(struct thread_record) == 32, "layout");
+
+struct loss {
+	__u64 calls;
+	__u64 from_ns;
+	__u64 to_ns;
+	__u64 changed_state; /* some were of GROUP_STATE */
+};
+
+struct loss_record {
+	struct record head;
+	struct loss loss;
+};
+_Static_assert(sizeof(struct loss_record) == 40, "layout");
+
+enum slot_state {
+	SLOT_FREE,
+	SLOT_LIVE,
+	SLOT_ENDED,
+};
+
+/*
+ * One program image of one process; an exec starts another. The table is mapped into the
+ * collector, which frees a slot once it has read all that the process left behind.
+ */
+struct process_slot {
+	__u32 state;
+	__u32 pid; /* in the tracer's namespace, like every id that leaves the kernel */
+	__u32 serial;
+	__u32 name_generation; /* counts unloaded modules: their handles may be reused */
+	__u64 born_ns;	       /* 0 if it was there before us */
+	__u64 ended_ns;
+	struct loss loss; /* not yet sent through the ring */
+
+	/* While @loading, growth of the executable pages past @code_pages is a new library. */
+	__u64 code_pages;
+	__u32 loading;
+	__u32 changes;
+	__u64 unheld_ns; /* when it first ran on after a change that is not yet handled */
+	__u64 held_ns;	 /* when we stopped it, or 0 */
+
+	/* Written by the collector. */
+	__u32 changes_handled;
+	__u8 recorded; /* its calls go to the ring */
+	__u8 uses_cuda;
+	__u8 padding[10];
+	char name[TASK_NAME_SIZE];
+};
+_Static_assert(sizeof(struct process_slot) == 128, "layout");
+
+/* Fixed before the programs load. */
+struct settings {
+	__u64 pid_namespace; /* the tracer's, by inode */
+	__u64 wake_bytes;
+	__u32 ring_count;
+	__u32 tracer_pid;
+	__u8 system_wide;
+	__u8 initial_namespace;
+	__u8 sites_by_offset; /* a link has one cookie for all its sites */
+	__u8 in_cgroup_only;
+	__u8 padding[4];
+};
+_Static_assert(sizeof(struct settings) == 32, "layout");
+
+/* Changed by both sides while tracing. */
+struct switches {
+	__u32 slots_used;
+	__u32 serials;
+	__u32 stopped;
+	__u32 holding;	  /* stop a process that has loaded a library, until it is probed */
+	__u32 entry_only; /* set no return probes, and so record this enum call_api alone */
+	__u32 untracked;  /* times that the process table was full */
+};
+_Static_assert(sizeof(struct switches) == 24, "layout");
+
+/* What a thread is doing. The collector reads the calls that are still open at the end. */
+struct thread_state {
+	__u64 stack_pointer; /* at the entry of the outermost call */
+	__u64 address;
+	__u32 link;
+	__u32 open;
+	__u32 serial; /* of its process's slot */
+	__u32 padding;
+	__u64 sent_name[TASK_NAME_SIZE / 8];
+	struct call_record call;
+	__u64 frame[FRAME_SIZE / 8];
+};
+_Static_assert(sizeof(struct thread_state) == 536, "layout");
+
+struct site_key {
+	__u64 link;
+	__u64 offset;
+};

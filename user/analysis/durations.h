@@ -1,0 +1,17 @@
+/* Percentiles of durations in bounded memory: exact for the first few, then within 1%. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/vector.h"
+
+/* All zeroes is an empty one. */
+struct durations {
+	uint64_t count;
+	VECTOR(uint64_t) values; /* the durations themselves, and later the buckets */
+};
+
+int durations_add(struct durations *durations, uint64_t nanos);
+/* The smallest duration that at least @percent of them do not exceed. There must be one. */
+uint64_t durations_percentile(struct durations *durations, unsigned int percent);
+void durations_clear(struct durations *durations);

@@ -1,0 +1,294 @@
+#include "analysis/summary.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/result_names.h"
+
+#define NOTES_MAX 1000
+
+enum place_kind {
+	PLACE_OF_CALL = 1,
+	PLACE_OF_KERNEL,
+	PLACE_OF_FAILURE
+};
+
+/* The entry of @vector that @key stands for, added as @initial if new. NULL if out of memory. */
+#define entry_for(process, vector, kind, key, ...)                                 \
+	({                                                                         \
+		const uint64_t key_ = (uint64_t)(kind) << 60 | (key);              \
+		size_t place_ = (size_t)table_get(&(process)->places, key_);       \
+		if (!place_ && !vector_push(vector, __VA_ARGS__) &&                \
+		    !table_put(&(process)->places, key_, (void *)(vector)->count)) \
+			place_ = (vector)->count;                                  \
+		place_ ? &(vector)->items[place_ - 1] : NULL;                      \
+	})
+
+static void process_summary_free(struct process_summary *process)
+{
+	vector_for_each(total, &process->call_totals)
+		durations_clear(&total->durations);
+	vector_free(&process->call_totals);
+	vector_free(&process->kernels);
+	vector_free(&process->failures);
+	table_clear(&process->places, NULL);
+	free(process);
+}
+
+void summary_free(struct summary *summary)
+{
+	if (!summary)
+		return;
+	vector_for_each(process, &summary->processes)
+		process_summary_free(*process);
+	vector_for_each(note, &summary->notes)
+		free(*note);
+	vector_free(&summary->processes);
+	vector_free(&summary->notes);
+	table_clear(&summary->live, NULL);
+	free(summary);
+}
+
+static const char *text_append(char **at, const char *text)
+{
+	const char *copy = *at;
+
+	*at = stpcpy(*at, text) + 1;
+	return copy;
+}
+
+static int process_begin(struct summary *summary, const struct process *from)
+{
+	const size_t size = strlen(from->name) + strlen(from->command) + strlen(from->cgroup) +
+			    strlen(from->container) + 4;
+	struct process_summary *process = calloc(1, sizeof(*process) + size);
+	char *texts;
+
+	if (!process || vector_push(&summary->processes, process)) {
+		free(process);
+		return -ENOMEM;
+	}
+	texts = (char *)(process + 1);
+	process->process = *from;
+	process->process.name = text_append(&texts, from->name);
+	process->process.command = text_append(&texts, from->command);
+	process->process.cgroup = text_append(&texts, from->cgroup);
+	process->process.container = text_append(&texts, from->container);
+	return table_put(&summary->live, from->serial, process);
+}
+
+static struct kernel_total *kernel_total_of(struct process_summary *process,
+					    const struct kernel_name *kernel)
+{
+	return entry_for(process, &process->kernels, PLACE_OF_KERNEL, kernel->index,
+			 (struct kernel_total){ .kernel = kernel });
+}
+
+static int add_failure(struct process_summary *process, const struct call *call)
+{
+	struct failure_total *total;
+
+	/* "Not ready" is an answer, and no failure. */
+	if (!call->result || call->result == RESULT_NOT_READY)
+		return 0;
+	total = entry_for(process, &process->failures, PLACE_OF_FAILURE,
+			  (uint64_t)call->kind->index << 32 | (uint32_t)call->result,
+			  (struct failure_total){ .kind = call->kind, .result = call->result });
+	if (!total)
+		return -ENOMEM;
+	total->count++;
+	return 0;
+}
+
+static void add_by_op(struct process_summary *process, const struct call *call,
+		      uint64_t duration_ns)
+{
+	const enum call_op op = call->kind->op;
+
+	if (op == OP_DEVICE_SYNC || op == OP_STREAM_SYNC || op == OP_EVENT_SYNC)
+		process->blocked_ns += duration_ns;
+	if (op == OP_COPY && !call->kind->takes_stream)
+		process->blocking_copy_ns += duration_ns;
+	if (op == OP_COPY && !call->result) {
+		struct copy_total *total = &process->copies[call_field(call, FIELD_DIRECTION)];
+
+		total->count++;
+		total->bytes += call_field(call, FIELD_BYTES);
+		total->unsized += !call_has(call, FIELD_BYTES);
+	}
+}
+
+static int add_call(struct summary *summary, struct process_summary *process,
+		    const struct call *call)
+{
+	const uint64_t duration_ns = call->end_ns - call->start_ns;
+	struct call_total *total =
+		entry_for(process, &process->call_totals, PLACE_OF_CALL, call->kind->index,
+			  (struct call_total){ .kind = call->kind });
+	struct kernel_total *kernel = call->kernel ? kernel_total_of(process, call->kernel) : NULL;
+
+	if (!total || (call->kernel && !kernel))
+		return -ENOMEM;
+	if (kernel)
+		kernel->launches++;
+	total->count++;
+	total->total_ns += duration_ns;
+	process->from_ns = process->calls ? MIN(process->from_ns, call->start_ns) : call->start_ns;
+	process->to_ns = MAX(process->to_ns, call->end_ns);
+	process->calls++;
+	process->overhead_ns += summary->info.call_cost_ns +
+				(uint64_t)call->inner_calls * summary->info.inner_cost_ns;
+	summary->calls++;
+	summary->earliest_ns = MIN(summary->earliest_ns, call->start_ns);
+	add_by_op(process, call, duration_ns);
+	if (call->flags & CALL_UNFINISHED) {
+		process->unfinished++;
+		return 0;
+	}
+	return durations_add(&total->durations, duration_ns) ?: add_failure(process, call);
+}
+
+static void add_gap(struct summary *summary, struct process_summary *process, const struct gap *gap)
+{
+	summary->earliest_ns = MIN(summary->earliest_ns, gap->from_ns);
+	summary->lost += gap->lost;
+	process->lost += gap->lost;
+	process->overhead_ns += gap->lost * summary->info.call_cost_ns;
+	if (!gap->lost)
+		process->unprobed_ns += gap->to_ns - gap->from_ns;
+}
+
+static int add_note(struct summary *summary, const char *text)
+{
+	char *copy;
+
+	if (summary->notes.count >= NOTES_MAX)
+		return 0;
+	/* Each segment repeats them. */
+	vector_for_each(note, &summary->notes) {
+		if (strcmp(*note, text) == 0)
+			return 0;
+	}
+	copy = strdup(text);
+	if (copy && !vector_push(&summary->notes, copy))
+		return 0;
+	free(copy);
+	return -ENOMEM;
+}
+
+static int call_total_compare(const void *left, const void *right)
+{
+	const struct call_total *a = left, *b = right;
+
+	return COMPARE(b->total_ns, a->total_ns) ?: COMPARE(a->kind->index, b->kind->index);
+}
+
+static int kernel_total_compare(const void *left, const void *right)
+{
+	const struct kernel_total *a = left, *b = right;
+
+	return COMPARE(b->launches, a->launches)	 ?:
+		       COMPARE(b->timed_ns, a->timed_ns) ?:
+		       COMPARE(a->kernel->index, b->kernel->index);
+}
+
+static int failure_total_compare(const void *left, const void *right)
+{
+	const struct failure_total *a = left, *b = right;
+
+	return COMPARE(b->count, a->count)		       ?:
+		       COMPARE(a->kind->index, b->kind->index) ?:
+								 COMPARE(a->result, b->result);
+}
+
+static int process_compare(const void *left, const void *right)
+{
+	const struct process_summary *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return COMPARE(b->calls, a->calls) ?: COMPARE(a->process.serial, b->process.serial);
+}
+
+static void process_end(struct process_summary *process)
+{
+	vector_for_each(total, &process->call_totals) {
+		if (total->durations.count) {
+			total->p50_ns = durations_percentile(&total->durations, 50);
+			total->p99_ns = durations_percentile(&total->durations, 99);
+		}
+		durations_clear(&total->durations);
+	}
+	table_clear(&process->places, NULL);
+	vector_sort(&process->call_totals, call_total_compare);
+	vector_sort(&process->kernels, kernel_total_compare);
+	vector_sort(&process->failures, failure_total_compare);
+}
+
+static int on_item(void *context, const struct item *item)
+{
+	struct summary *summary = context;
+
+	switch (item->type) {
+	case ITEM_CALL:
+		return add_call(summary, table_get(&summary->live, item->process->serial),
+				&item->call);
+	case ITEM_GAP:
+		add_gap(summary, table_get(&summary->live, item->process->serial), &item->gap);
+		return 0;
+	case ITEM_NOTE:
+		return add_note(summary, item->note);
+	case ITEM_PROCESS:
+		return process_begin(summary, item->process);
+	case ITEM_PROCESS_END:
+		process_end(table_remove(&summary->live, item->process->serial));
+		return 0;
+	default:
+		return 0;
+	}
+}
+
+static int on_timer(void *context, const struct process *owner, const struct gpu_timer *timer)
+{
+	struct summary *summary = context;
+	struct process_summary *process = table_get(&summary->live, owner->serial);
+	struct kernel_total *total;
+
+	process->timers++;
+	summary->earliest_ns = MIN(summary->earliest_ns, timer->start_ns);
+	if (!timer->sole_kernel)
+		return 0;
+	total = kernel_total_of(process, timer->sole_kernel);
+	if (!total)
+		return -ENOMEM;
+	total->timed_launches++;
+	total->timed_ns += timer->duration_ns;
+	return 0;
+}
+
+static int on_unplaced(void *context, const struct process *owner, enum unplaced_reason reason)
+{
+	const struct summary *summary = context;
+	struct process_summary *process = table_get(&summary->live, owner->serial);
+
+	process->unplaced[reason]++;
+	return 0;
+}
+
+int summary_new(struct capture_reader *reader, struct summary **result)
+{
+	struct summary *summary = calloc(1, sizeof(*summary));
+	const struct timeline_sink sink = { on_item, on_timer, NULL, on_unplaced, summary };
+	int error;
+
+	if (!summary)
+		return -ENOMEM;
+	summary->info = *capture_reader_info(reader);
+	summary->survey = *chunk_file_survey(capture_reader_chunks(reader));
+	summary->earliest_ns = summary->info.start_ns;
+	error = timeline_replay(reader, &sink);
+	vector_sort(&summary->processes, process_compare);
+	if (error)
+		summary_free(summary);
+	else
+		*result = summary;
+	return error;
+}

@@ -1,0 +1,73 @@
+/* The totals of a capture, per process. */
+#pragma once
+
+#include "analysis/durations.h"
+#include "base/table.h"
+#include "capture/reader.h"
+#include "timeline/timeline.h"
+
+struct call_total {
+	const struct call_kind *kind;
+	uint64_t count;
+	uint64_t total_ns;
+	uint64_t p50_ns;
+	uint64_t p99_ns;
+	struct durations durations; /* its count leaves out the calls that did not return */
+};
+
+struct kernel_total {
+	const struct kernel_name *kernel;
+	uint64_t launches;
+	uint64_t timed_launches;
+	uint64_t timed_ns;
+};
+
+struct failure_total {
+	const struct call_kind *kind;
+	int32_t result;
+	uint64_t count;
+};
+
+struct copy_total {
+	uint64_t count;
+	uint64_t bytes;
+	uint64_t unsized; /* of @count, those whose size we could not see */
+};
+
+struct process_summary {
+	struct process process;
+	int64_t from_ns; /* its first call's start */
+	int64_t to_ns;	 /* its last call's end */
+	uint64_t calls;
+	uint64_t unfinished;
+	uint64_t lost;
+	uint64_t unprobed_ns;
+	uint64_t overhead_ns; /* an estimate */
+	uint64_t blocked_ns;  /* in synchronisation, over all threads */
+	uint64_t blocking_copy_ns;
+	uint64_t timers;
+	uint64_t unplaced[UNPLACED_REASON_COUNT];
+	struct copy_total copies[DIRECTION_COUNT];
+
+	/* Each sorted, the largest first. */
+	VECTOR(struct call_total) call_totals;
+	VECTOR(struct kernel_total) kernels;
+	VECTOR(struct failure_total) failures;
+
+	struct table places; /* into those three, while they grow */
+};
+
+struct summary {
+	struct capture_info info;
+	struct chunk_survey survey;
+	int64_t earliest_ns; /* of anything on the timeline */
+	uint64_t calls;
+	uint64_t lost;
+	VECTOR(struct process_summary *) processes; /* by calls, the most first */
+	VECTOR(char *) notes;
+	struct table live;
+};
+
+/* Reads the whole capture. The summary points into @reader, so free it first. */
+int summary_new(struct capture_reader *reader, struct summary **summary);
+void summary_free(struct summary *summary);

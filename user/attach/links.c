@@ -1,0 +1,275 @@
+#include "attach/links.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "attach/tracefs.h"
+#include "base/log.h"
+
+#define CLOSERS_MAX 256
+#define CLOSER_STACK_SIZE (256 << 10)
+
+/* Returns go on first and come off last, so that no entry is left waiting for one. */
+enum end {
+	END_RETURN,
+	END_ENTRY,
+	END_COUNT
+};
+
+struct links {
+	struct programs *programs;
+	struct tracefs *tracefs;
+	uint32_t numbers_used;
+
+	pthread_mutex_t lock;
+	pthread_cond_t closer_ended;
+	struct link *to_close;
+	int closers;
+};
+
+struct probe_set {
+	struct links *links;
+	int references;
+	char path[32];
+	uint32_t number;
+	struct trace_event *events[END_COUNT];
+	size_t count;
+	uint64_t *cookies;
+	uint64_t offsets[];
+};
+
+struct link {
+	struct probe_set *set;
+	int descriptors[END_COUNT];
+	struct link *next;
+};
+
+int links_new(struct programs *programs, struct links **result)
+{
+	struct links *links = malloc(sizeof(*links));
+	int error;
+
+	if (!links)
+		return log_errno("cannot set probes");
+	*links = (struct links){ .programs = programs,
+				 .lock = PTHREAD_MUTEX_INITIALIZER,
+				 .closer_ended = PTHREAD_COND_INITIALIZER };
+	error = programs->options.method == ATTACH_TRACEFS ? tracefs_new(&links->tracefs) : 0;
+	if (error) {
+		free(links);
+		return log_error(
+			error,
+			"cannot define uprobes through tracefs: %s.\n"
+			"Use a kernel built with CONFIG_UPROBE_EVENTS; in a container, add "
+			"--privileged.",
+			strerror(-error));
+	}
+	*result = links;
+	return 0;
+}
+
+void links_wait(struct links *links)
+{
+	pthread_mutex_lock(&links->lock);
+	while (links->closers)
+		pthread_cond_wait(&links->closer_ended, &links->lock);
+	pthread_mutex_unlock(&links->lock);
+}
+
+void links_free(struct links *links)
+{
+	if (!links)
+		return;
+	links_wait(links);
+	tracefs_free(links->tracefs);
+	free(links);
+}
+
+static void probe_set_release(struct probe_set *set)
+{
+	if (__atomic_sub_fetch(&set->references, 1, __ATOMIC_ACQ_REL))
+		return;
+	trace_event_free(set->events[END_ENTRY]);
+	trace_event_free(set->events[END_RETURN]);
+	for (size_t i = 0; set->links->tracefs && i < set->count; i++)
+		programs_set_site(set->links->programs, set->number, set->offsets[i], 0);
+	free(set);
+}
+
+static void link_close(struct link *link)
+{
+	for (int end = END_ENTRY; end >= 0; end--)
+		if (link->descriptors[end] >= 0)
+			close(link->descriptors[end]);
+	probe_set_release(link->set);
+	free(link);
+}
+
+static void *closer_run(void *context)
+{
+	struct links *links = context;
+
+	pthread_mutex_lock(&links->lock);
+	while (links->to_close) {
+		struct link *link = links->to_close;
+
+		links->to_close = link->next;
+		pthread_mutex_unlock(&links->lock);
+		link_close(link);
+		pthread_mutex_lock(&links->lock);
+	}
+	links->closers--;
+	pthread_cond_signal(&links->closer_ended);
+	pthread_mutex_unlock(&links->lock);
+	return NULL;
+}
+
+void link_free(struct link *link)
+{
+	struct links *links = link ? link->set->links : NULL;
+	pthread_attr_t attributes;
+	pthread_t thread;
+	bool more;
+
+	if (!link)
+		return;
+	pthread_mutex_lock(&links->lock);
+	link->next = links->to_close;
+	links->to_close = link;
+	more = links->closers < CLOSERS_MAX;
+	links->closers += more;
+	pthread_mutex_unlock(&links->lock);
+	if (!more)
+		return;
+	pthread_attr_init(&attributes);
+	pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+	pthread_attr_setstacksize(&attributes, CLOSER_STACK_SIZE);
+	if (pthread_create(&thread, &attributes, closer_run, links))
+		closer_run(links);
+	pthread_attr_destroy(&attributes);
+}
+
+static struct link *link_allocate(struct probe_set *set)
+{
+	struct link *link = malloc(sizeof(*link));
+
+	if (link) {
+		*link = (struct link){ .set = set, .descriptors = { -1, -1 } };
+		__atomic_add_fetch(&set->references, 1, __ATOMIC_RELAXED);
+	}
+	return link;
+}
+
+void probe_set_free(struct probe_set *set)
+{
+	/* An empty link carries the last reference to a thread: trace events are slow to go too. */
+	struct link *carrier = set && set->links->tracefs ? link_allocate(set) : NULL;
+
+	if (set)
+		probe_set_release(set);
+	link_free(carrier);
+}
+
+static void probe_set_renumber(struct probe_set *set)
+{
+	set->number = ++set->links->numbers_used;
+	for (size_t i = 0; i < set->count; i++)
+		set->cookies[i] = (uint32_t)set->cookies[i] | (uint64_t)set->number
+								      << COOKIE_LINK_SHIFT;
+}
+
+static int program_for(const struct programs *programs, enum end end)
+{
+	if (end == END_ENTRY)
+		return programs->entry_program;
+	return programs->switches->entry_only ? -1 : programs->return_program;
+}
+
+static int probe_set_define(struct probe_set *set)
+{
+	struct programs *programs = set->links->programs;
+	int error = 0;
+
+	probe_set_renumber(set);
+	for (size_t i = 0; !error && i < set->count; i++)
+		error = programs_set_site(programs, set->number, set->offsets[i], set->cookies[i]);
+	for (int end = 0; !error && end < END_COUNT; end++) {
+		const struct trace_event_options options = {
+			set->path,
+			set->offsets,
+			set->count,
+			end == END_RETURN,
+			program_for(programs, end),
+			set->number,
+		};
+
+		if (options.program >= 0)
+			error = trace_event_new(set->links->tracefs, &options, &set->events[end]);
+	}
+	return error;
+}
+
+int probe_set_new(struct links *links, int descriptor, const struct cuda_sites *sites,
+		  struct probe_set **result)
+{
+	const size_t count = sites->sites.count;
+	struct probe_set *set = calloc(1, sizeof(*set) + 2 * count * sizeof(uint64_t));
+	int error;
+
+	if (!set)
+		return -ENOMEM;
+	set->links = links;
+	set->references = 1;
+	set->count = count;
+	set->cookies = set->offsets + count;
+	snprintf(set->path, sizeof(set->path), "/proc/self/fd/%d", descriptor);
+	for (size_t i = 0; i < count; i++) {
+		set->offsets[i] = sites->sites.items[i].offset;
+		set->cookies[i] = sites->sites.items[i].cookie;
+	}
+	error = links->tracefs ? probe_set_define(set) : 0;
+	if (error)
+		probe_set_free(set);
+	else
+		*result = set;
+	return error;
+}
+
+int link_new(struct probe_set *set, pid_t pid, struct link **result)
+{
+	const struct programs *programs = set->links->programs;
+	struct link *link = link_allocate(set);
+
+	if (!link)
+		return -ENOMEM;
+	if (!set->links->tracefs)
+		probe_set_renumber(set);
+	for (int end = 0; end < END_COUNT; end++) {
+		const struct multi_link multi = {
+			.program = program_for(programs, end),
+			.type = attach_method_type(programs->options.method),
+			.path = set->path,
+			.offsets = set->offsets,
+			.cookies = set->cookies,
+			.count = set->count,
+			.on_return = end == END_RETURN,
+			.pid = pid,
+		};
+		int descriptor;
+
+		if (multi.program < 0)
+			continue;
+		descriptor = set->events[end] ? trace_event_enable(set->events[end], pid) :
+						multi_link_create(&multi);
+		if (descriptor < 0) {
+			link_free(link);
+			return descriptor;
+		}
+		link->descriptors[end] = descriptor;
+	}
+	*result = link;
+	return 0;
+}

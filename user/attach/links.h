@@ -1,0 +1,28 @@
+/* Sets probes on a file and takes them off again. For one thread at a time. */
+#pragma once
+
+#include "attach/programs.h"
+#include "discover/cuda_sites.h"
+
+struct links;
+struct probe_set; /* a file's sites, ready to be attached */
+struct link;	  /* a probe set in one process, or in all */
+
+/* Borrows @programs. Logs what goes wrong. */
+int links_new(struct programs *programs, struct links **links);
+/* Every link and probe set must be freed by now. Returns once the last probe is gone. */
+void links_free(struct links *links);
+
+/* Returns once the probes of all freed links are gone. */
+void links_wait(struct links *links);
+
+/* Keeps no pointer into @sites. @descriptor must stay open until the set is freed. */
+int probe_set_new(struct links *links, int descriptor, const struct cuda_sites *sites,
+		  struct probe_set **set);
+/* Its links stay valid. */
+void probe_set_free(struct probe_set *set);
+
+/* @pid 0 means every process. Sets no return probes while switches->entry_only is on. */
+int link_new(struct probe_set *set, pid_t pid, struct link **link);
+/* Returns at once: the kernel takes some 100 ms over each link, so that is left to threads. */
+void link_free(struct link *link);

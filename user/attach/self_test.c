@@ -1,0 +1,164 @@
+#include "attach/self_test.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/calls.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "discover/probe_site.h"
+#include "discover/process.h"
+
+#define ROUNDS 8
+#define CALLS_PER_ROUND 24 /* so that a round fits the smallest ring */
+
+typedef int subject_function(int depth);
+
+/* Taking the frame's address makes it begin with a push, as CUDA's functions do. */
+static __attribute__((noinline)) int subject(int depth)
+{
+	subject_function *volatile again = subject;
+	void *volatile frame = __builtin_frame_address(0);
+
+	(void)frame;
+	return depth ? again(depth - 1) + 1 : 0;
+}
+
+static int subject_locate(const struct mapping *mapping, void *context)
+{
+	const uintptr_t address = (uintptr_t)subject;
+	struct site *site = context;
+
+	if (address < mapping->start || address >= mapping->end)
+		return 0;
+	site->offset = address - mapping->start + mapping->offset +
+		       probe_site_choose((const uint8_t *)subject, 16);
+	while (call_rows[site->cookie].op != OP_EVENT_RECORD)
+		site->cookie++;
+	return 1;
+}
+
+static uint32_t subject_time(struct ring *ring, int depth)
+{
+	subject_function *volatile call = subject;
+	int64_t best = INT32_MAX;
+
+	for (int round = 0; round < ROUNDS; round++) {
+		const int64_t start = clock_now();
+
+		for (int i = 0; i < CALLS_PER_ROUND; i++)
+			call(depth);
+		best = MIN(best, (clock_now() - start) / CALLS_PER_ROUND);
+		ring_drain(ring, NULL, NULL);
+	}
+	return best;
+}
+
+/* The child does the calling, so that its exit clears all that the kernel keeps about it. */
+static void __attribute__((noreturn))
+child_run(int go, struct ring *const *ring, struct self_test *result)
+{
+	struct sock_filter only_exit[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_exit_group, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+	};
+	const struct sock_fprog filter = { ARRAY_SIZE(only_exit), only_exit };
+	subject_function *volatile call = subject;
+	char byte;
+
+	prctl(PR_SET_DUMPABLE, 0);
+	if (read(go, &byte, 1) != 1)
+		_exit(1);
+	/* This already kills us if we run in a container ourselves. */
+	result->returns_kill_filtered = true;
+	result->call_ns = subject_time(*ring, 0);
+	result->inner_ns = MAX(subject_time(*ring, 1), result->call_ns) - result->call_ns;
+	if (!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+	    !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
+		call(0);
+	result->returns_kill_filtered = false;
+	syscall(SYS_exit_group, 0);
+	__builtin_unreachable();
+}
+
+struct shared {
+	struct self_test result;
+	struct ring *ring;
+};
+
+/* Returns 1 if the probes recorded the child's calls. */
+static int self_test_child(struct programs *programs, struct probe_set *set, struct shared *shared)
+{
+	struct link *link = NULL;
+	int go[2], slot, error;
+	pid_t child;
+
+	if (pipe2(go, O_CLOEXEC))
+		return -errno;
+	child = fork();
+	if (!child) {
+		close(go[1]);
+		child_run(go[0], &shared->ring, &shared->result);
+	}
+	slot = child < 0 ? -errno : programs_track(programs, child);
+	error = slot < 0 ? slot : link_new(set, child, &link);
+	if (!error) {
+		programs->slots[slot].recorded = 1;
+		shared->ring = programs_ring_of(programs, slot);
+		error = write(go[1], "", 1) == 1 ? 0 : -errno;
+	}
+	close(go[0]);
+	close(go[1]);
+	if (child > 0)
+		waitpid(child, NULL, 0);
+	link_free(link);
+	if (slot >= 0)
+		programs_release(programs, slot);
+	if (error)
+		return error;
+	ring_drain(shared->ring, NULL, NULL);
+	return ring_produced(shared->ring) || shared->result.returns_kill_filtered;
+}
+
+int self_test_run(struct programs *programs, struct links *links, struct self_test *result)
+{
+	struct shared *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
+				     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	const int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	struct site site = {};
+	const struct cuda_sites sites = { .sites = { &site, 1, 1 } };
+	struct probe_set *set = NULL;
+	int outcome = shared == MAP_FAILED || self < 0 ? -errno : 0;
+
+	if (!outcome && process_mappings(getpid(), subject_locate, &site) <= 0)
+		outcome = -ESRCH;
+	outcome = outcome					   ?:
+			  probe_set_new(links, self, &sites, &set) ?:
+			  self_test_child(programs, set, shared);
+	probe_set_free(set);
+	if (self >= 0)
+		close(self);
+	if (shared != MAP_FAILED) {
+		*result = shared->result;
+		munmap(shared, sizeof(*shared));
+	}
+	if (outcome > 0)
+		return 0;
+	return log_error(
+		outcome ?: -EIO,
+		"a probe on a test function of our own %s%s.\n"
+		"Use a kernel built with CONFIG_UPROBES; in a container, add --privileged and "
+		"mount its own /proc.",
+		outcome ? "could not be set: " : "did not fire", outcome ? strerror(-outcome) : "");
+}

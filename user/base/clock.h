@@ -1,0 +1,29 @@
+/* Time in nanoseconds. Every timestamp is CLOCK_MONOTONIC, the clock of the BPF programs. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define MICROSECOND 1000LL
+#define MILLISECOND 1000000LL
+#define SECOND 1000000000LL
+
+static inline int64_t clock_read(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+static inline int64_t clock_now(void)
+{
+	return clock_read(CLOCK_MONOTONIC);
+}
+
+static inline void clock_sleep(int64_t nanos)
+{
+	const struct timespec time = { nanos / SECOND, nanos % SECOND };
+
+	nanosleep(&time, NULL);
+}

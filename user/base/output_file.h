@@ -1,0 +1,30 @@
+/* Files that we write: mode 0600, made as the user who called sudo, never through a symlink. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Who called sudo. False when we are not root, or nobody did. */
+bool sudo_caller(uid_t *uid, gid_t *gid);
+
+struct output_file;
+
+/*
+ * Makes an empty file beside @path, under a temporary name. Fails, and logs why, if that cannot
+ * be done or if @path exists and @replace is false.
+ */
+int output_file_new(const char *path, bool replace, struct output_file **file);
+/* Removes the file unless it was published. */
+void output_file_free(struct output_file *file);
+
+int output_file_descriptor(const struct output_file *file);
+const char *output_file_path(const struct output_file *file);
+
+/* Gives the file its name, in one step. It stays open. */
+int output_file_publish(struct output_file *file);
+/* Removes another file from the same folder. */
+void output_file_remove_beside(const struct output_file *file, const char *name);
+bool output_file_exists(const char *path);
+
+/* Writes all of it or fails. */
+int descriptor_write(int descriptor, const void *data, size_t size);

@@ -1,0 +1,8 @@
+/* The names of cudaError_t and CUresult values. */
+#pragma once
+
+#define RESULT_NOT_READY 600
+#define RESULT_NAME_SIZE 24
+
+/* @api is an enum call_api. A value with no name is spelled out in @spare. */
+const char *result_name(unsigned int api, int result, char spare[RESULT_NAME_SIZE]);

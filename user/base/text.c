@@ -1,0 +1,158 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define QUANTITY_MAX 1e18
+
+struct unit {
+	const char *name;
+	double factor;
+};
+
+size_t text_character_length(const char *text)
+{
+	static const uint32_t smallest[] = { 0, 0, 0x80, 0x800, 0x10000 };
+	const unsigned char *bytes = (const unsigned char *)text;
+	size_t length;
+	uint32_t code;
+
+	if (bytes[0] < 0x80)
+		return 1;
+	if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
+		return 0;
+	length = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
+	code = bytes[0] & (0x7f >> length);
+	for (size_t i = 1; i < length; i++) {
+		if ((bytes[i] & 0xc0) != 0x80)
+			return 0;
+		code = code << 6 | (bytes[i] & 0x3f);
+	}
+	if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
+		return 0;
+	return length;
+}
+
+void text_make_printable(char *text)
+{
+	while (*text) {
+		const unsigned char first = text[0], second = text[1];
+		const bool control =
+			first < ' ' || first == 0x7f || (first == 0xc2 && second < 0xa0);
+		const size_t length = text_character_length(text);
+
+		if (control || !length)
+			*text++ = '?';
+		else
+			text += length;
+	}
+}
+
+struct short_text text_count(uint64_t count)
+{
+	struct short_text result = {};
+	char digits[24], *out = result.text;
+	const int length = snprintf(digits, sizeof(digits), "%" PRIu64, count);
+
+	for (int i = 0; i < length; i++) {
+		if (i && (length - i) % 3 == 0)
+			*out++ = ',';
+		*out++ = digits[i];
+	}
+	return result;
+}
+
+/* Three significant digits, in the largest of @units that fits. */
+static struct short_text text_quantity(double value, const struct unit *units)
+{
+	const struct unit *unit = units;
+	struct short_text result;
+	int decimals;
+
+	while (unit[1].name && value >= unit[1].factor)
+		unit++;
+	value /= unit->factor;
+	decimals = unit == units ? 0 : (value < 100) + (value < 10);
+	snprintf(result.text, sizeof(result.text), "%.*f %s", decimals, value, unit->name);
+	return result;
+}
+
+struct short_text text_bytes(uint64_t bytes)
+{
+	static const struct unit units[] = {
+		{ "B", 1 },	   { "KiB", 0x1p10 }, { "MiB", 0x1p20 },
+		{ "GiB", 0x1p30 }, { "TiB", 0x1p40 }, {},
+	};
+
+	return text_quantity((double)bytes, units);
+}
+
+struct short_text text_duration(double nanos)
+{
+	static const struct unit units[] = {
+		{ "ns", 1 }, { "us", 1e3 }, { "ms", 1e6 }, { "s", 1e9 }, {},
+	};
+
+	return text_quantity(nanos, units);
+}
+
+/* Adds up "NUMBER UNIT" pairs. Only a number that stands alone may go without a unit. */
+static int text_parse_quantity(const char *text, const struct unit *units, uint64_t *result)
+{
+	static const char blanks[] = " \t\r\n";
+	double total = 0;
+
+	for (text += strspn(text, blanks); *text; text += strspn(text, blanks)) {
+		const struct unit *unit = units;
+		char *end;
+		const double number = strtod(text, &end);
+		size_t length;
+
+		if (end == text || (!isdigit((unsigned char)*text) && *text != '.'))
+			return -EINVAL;
+		text = end + strspn(end, blanks);
+		length = strcspn(text, "0123456789. \t\r\n");
+		while (unit->name &&
+		       (strlen(unit->name) != length || strncasecmp(unit->name, text, length) != 0))
+			unit++;
+		if (!unit->name || (!length && (total > 0 || *text)))
+			return -EINVAL;
+		total += number * unit->factor;
+		text += length;
+	}
+	if (!(total >= 1 && total <= QUANTITY_MAX))
+		return -EINVAL;
+	*result = (uint64_t)(total + 0.5);
+	return 0;
+}
+
+int text_parse_duration(const char *text, uint64_t *nanos)
+{
+	static const struct unit units[] = {
+		{ "", 1e9 },	     { "ns", 1 },	  { "us", 1e3 },
+		{ "µs", 1e3 },	     { "ms", 1e6 },	  { "s", 1e9 },
+		{ "sec", 1e9 },	     { "seconds", 1e9 },  { "m", 60e9 },
+		{ "min", 60e9 },     { "minutes", 60e9 }, { "h", 3600e9 },
+		{ "hours", 3600e9 }, { "d", 86400e9 },	  {},
+	};
+
+	return text_parse_quantity(text, units, nanos);
+}
+
+int text_parse_size(const char *text, uint64_t *bytes)
+{
+	static const struct unit units[] = {
+		{ "", 1 },	  { "B", 1 },	     { "K", 0x1p10 },
+		{ "KB", 0x1p10 }, { "KiB", 0x1p10 }, { "M", 0x1p20 },
+		{ "MB", 0x1p20 }, { "MiB", 0x1p20 }, { "G", 0x1p30 },
+		{ "GB", 0x1p30 }, { "GiB", 0x1p30 }, { "T", 0x1p40 },
+		{ "TB", 0x1p40 }, { "TiB", 0x1p40 }, {},
+	};
+
+	return text_parse_quantity(text, units, bytes);
+}

@@ -1,0 +1,25 @@
+/* Makes untrusted bytes into text, and numbers into what people read and type. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* The length of the valid UTF-8 character at @text, or 0 if there is none. */
+size_t text_character_length(const char *text);
+
+/* Replaces control characters and bad UTF-8 with '?', in place. */
+void text_make_printable(char *text);
+
+/* Returned by value, so that several can stand in one printf(). */
+struct short_text {
+	char text[32];
+};
+
+struct short_text text_count(uint64_t count);  /* 1,234,567 */
+struct short_text text_bytes(uint64_t bytes);  /* 1.50 MiB */
+struct short_text text_duration(double nanos); /* 12.3 ms */
+
+/* "10s", "300 ms", "1.5m", "1h30m"; a bare number is seconds. Zero is -EINVAL. */
+int text_parse_duration(const char *text, uint64_t *nanos);
+/* "64K", "16 MiB", "1GB", all in powers of 1024; a bare number is bytes. Zero is -EINVAL. */
+int text_parse_size(const char *text, uint64_t *bytes);

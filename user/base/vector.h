@@ -1,0 +1,47 @@
+/* A growing array. All zeroes is an empty one. */
+#pragma once
+
+#include <stddef.h>
+#include <stdlib.h>
+#include <sys/param.h> /* MIN and MAX */
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+#define VECTOR(type)             \
+	struct {                 \
+		type *items;     \
+		size_t count;    \
+		size_t capacity; \
+	}
+
+int vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
+
+/* These two give 0 or -ENOMEM, and may move the items. */
+#define vector_reserve(vector, wanted)                                        \
+	((wanted) <= (vector)->capacity ?                                     \
+		 0 :                                                          \
+		 vector_grow(&(vector)->items, &(vector)->capacity, (wanted), \
+			     sizeof(__typeof__(*(vector)->items))))
+
+#define vector_push(vector, ...)                                               \
+	({                                                                     \
+		const int push_ = vector_reserve(vector, (vector)->count + 1); \
+		if (!push_)                                                    \
+			(vector)->items[(vector)->count++] = (__VA_ARGS__);    \
+		push_;                                                         \
+	})
+
+#define vector_for_each(item, vector)                                \
+	for (__typeof__((vector)->items + 0) item = (vector)->items; \
+	     item && item < (vector)->items + (vector)->count; item++)
+
+#define vector_sort(vector, compare)                                          \
+	do {                                                                  \
+		if ((vector)->count > 1)                                      \
+			qsort((vector)->items, (vector)->count,               \
+			      sizeof(__typeof__(*(vector)->items)), compare); \
+	} while (0)
+
+#define vector_free(vector) \
+	(free((vector)->items), (vector)->items = NULL, (vector)->count = (vector)->capacity = 0)

@@ -1,0 +1,34 @@
+/* Reads the chunks of a capture file, and trusts none of them. Logs what is wrong. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "capture/format.h"
+
+struct chunk_survey {
+	int64_t from_ns;
+	int64_t to_ns;
+	uint64_t calls;
+	bool finished; /* false if the tracer was killed, or the file cut short */
+};
+
+struct chunk {
+	struct chunk_header header;
+	const uint8_t *data; /* header.raw_size bytes, valid until the next chunk is read */
+};
+
+struct chunk_file;
+
+/* Borrows @descriptor and @path. Checks every chunk's header; later additions are ignored. */
+int chunk_file_new(int descriptor, const char *path, struct chunk_file **file);
+void chunk_file_free(struct chunk_file *file);
+
+const struct chunk_survey *chunk_file_survey(const struct chunk_file *file);
+/* A time from which on the file holds at most @calls calls, or just one chunk. */
+int64_t chunk_file_tail_start(struct chunk_file *file, uint64_t calls);
+
+int chunk_file_next(struct chunk_file *file, struct chunk *chunk);
+void chunk_file_rewind(struct chunk_file *file);
+
+/* Says that the chunk last read is damaged, and returns -EBADMSG. */
+int chunk_file_refuse(const struct chunk_file *file, const char *cause);

@@ -1,0 +1,20 @@
+/* The reader's one copy of each kind of call and each kernel name, with a dense index. */
+#pragma once
+
+#include <stddef.h>
+
+#include "capture/items.h"
+
+#define KINDS_MAX 4096
+#define KERNEL_NAME_BYTES_MAX (2ULL << 30)
+
+struct dictionary;
+
+struct dictionary *dictionary_new(void);
+void dictionary_free(struct dictionary *dictionary);
+
+/* These give -E2BIG past the limits above. What they return lives as long as the dictionary. */
+int dictionary_kind(struct dictionary *dictionary, const struct call_kind *kind,
+		    struct call_kind **result);
+int dictionary_kernel(struct dictionary *dictionary, const char *mangled,
+		      struct kernel_name **result);

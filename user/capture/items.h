@@ -1,0 +1,152 @@
+/* What a capture holds. The collector writes these and the reader gives them back. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "call_table.h"
+
+#define TEXT_SIZE_MAX 65536
+#define TIME_MAX (1LL << 60)
+
+/* The writer's note of where it has defined a thing. Zero in a new one. */
+struct definition {
+	uint32_t segment;
+	uint32_t id;
+};
+
+struct capture_info {
+	int64_t start_ns;
+	int64_t wall_offset_ns; /* CLOCK_REALTIME less CLOCK_MONOTONIC */
+	unsigned int apis;	/* enum call_api */
+	unsigned int groups;	/* enum call_group */
+	uint32_t call_cost_ns;	/* what a probe adds, as measured there and then; 0 if unknown */
+	uint32_t inner_cost_ns;
+	char host[65];
+	char kernel[65];
+};
+
+struct call_kind {
+	struct definition definition;
+	uint32_t index; /* from the reader: dense, and the same for equal kinds */
+	uint8_t api;
+	uint8_t op;
+	bool takes_stream;
+	char name[64];
+};
+
+struct kernel_name {
+	struct definition definition;
+	uint32_t index;	  /* from the reader, likewise */
+	const char *text; /* the reader demangles it */
+};
+
+/* One program image of one process: an exec starts another under the same pid. */
+struct process {
+	struct definition definition;
+	uint32_t serial; /* no other in the capture has it */
+	uint32_t pid;
+	uint32_t inner_pid;  /* in its own pid namespace; 0 if unknown */
+	int32_t rank;	     /* -1 if it has none */
+	int64_t attached_ns; /* calls before this may be missing; 0 if it was traced from its start
+			      */
+	const char *name;
+	const char *command;
+	const char *cgroup;
+	const char *container;
+};
+
+struct thread {
+	struct definition definition;
+	uint32_t tid;
+	int64_t born_ns; /* 0 if unknown */
+	char name[16];
+};
+
+enum call_flag {
+	CALL_PER_THREAD = 1 << 0, /* stream 0 is the thread's own */
+	CALL_UNFINISHED =
+		1 << 1, /* no return was seen: it has no result, and ran at least to its end */
+};
+
+struct call {
+	struct call_kind *kind;
+	struct kernel_name *kernel; /* of a launch, else NULL */
+	uint64_t correlation;	    /* from the reader: its place among the calls, from 1 */
+	int64_t start_ns;
+	int64_t end_ns;
+	int32_t result;
+	uint32_t flags;
+	uint32_t inner_calls;
+	uint32_t present; /* a bit for each of @fields that holds a value */
+	uint64_t fields[FIELD_COUNT];
+};
+
+static inline bool call_has(const struct call *call, enum call_field field)
+{
+	return call->present >> field & 1;
+}
+
+static inline uint64_t call_field(const struct call *call, enum call_field field)
+{
+	return call_has(call, field) ? call->fields[field] : 0;
+}
+
+static inline void call_set(struct call *call, enum call_field field, uint64_t value)
+{
+	call->present |= 1U << field;
+	call->fields[field] = value;
+}
+
+static inline bool call_succeeded(const struct call *call)
+{
+	return !call->result && !(call->flags & CALL_UNFINISHED);
+}
+
+static inline float call_elapsed_ms(const struct call *call)
+{
+	const union {
+		uint32_t bits;
+		float value;
+	} elapsed = { (uint32_t)call_field(call, FIELD_ELAPSED) };
+
+	return elapsed.value;
+}
+
+enum gap_flag {
+	GAP_HIDES_WORK = 1 << 0, /* calls that give the GPU work or record events may be missing */
+	GAP_HIDES_STATE =
+		1 << 1, /* and those that choose devices, make streams or capture graphs */
+};
+
+/* A span in which calls of a process are missing. */
+struct gap {
+	int64_t from_ns;
+	int64_t to_ns;
+	uint64_t lost; /* calls that did not fit the ring; 0 where a file was not yet probed */
+	uint32_t flags;
+	const char *file;
+};
+
+enum item_type {
+	ITEM_CALL,
+	ITEM_GAP,
+	ITEM_NOTE,    /* something that the user was told while tracing */
+	ITEM_PROCESS, /* before its first other item */
+	ITEM_PROCESS_END,
+	ITEM_THREAD, /* its name, when first known or changed */
+	ITEM_THREAD_END,
+};
+
+struct item {
+	enum item_type type;
+	const struct process *process; /* all but notes */
+	uint32_t tid;		       /* calls and threads */
+	union {
+		struct call call;
+		struct gap gap;
+		struct thread thread;
+		const char *note;
+		int64_t end_ns; /* of the process, or of the capture if that came first */
+	};
+};

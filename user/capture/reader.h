@@ -1,0 +1,26 @@
+/*
+ * Gives back the items of a capture, checked: times and enumerations are in range, every process
+ * is announced once and ended once, and texts are zero-terminated, though of any other bytes.
+ * Logs what is wrong with the file; of the errors, -ENOMEM and -EINTR are left to the caller to
+ * tell.
+ */
+#pragma once
+
+#include "capture/chunks.h"
+#include "capture/items.h"
+
+struct capture_reader;
+
+/* Borrows @descriptor and @path. */
+int capture_reader_new(int descriptor, const char *path, struct capture_reader **reader);
+void capture_reader_free(struct capture_reader *reader);
+
+const struct capture_info *capture_reader_info(const struct capture_reader *reader);
+struct chunk_file *capture_reader_chunks(const struct capture_reader *reader);
+
+/*
+ * Kinds and kernel names live as long as the reader, a process until the call after its
+ * ITEM_PROCESS_END, and the texts of gaps and notes until the next call.
+ */
+int capture_reader_next(struct capture_reader *reader, struct item *item);
+void capture_reader_rewind(struct capture_reader *reader);

@@ -1,0 +1,36 @@
+/* Turns items into the chunks of a capture. It defines whatever an item refers to as needed. */
+#pragma once
+
+#include "capture/format.h"
+#include "capture/items.h"
+
+/* Takes a finished chunk, whose data follows its header. Its error is passed on to the caller. */
+typedef int chunk_sink(const struct chunk_header *chunk, void *context);
+
+struct capture_writer;
+
+struct capture_writer *capture_writer_new(const struct capture_info *info, chunk_sink *sink,
+					  void *context);
+void capture_writer_free(struct capture_writer *writer);
+
+/* Writes what goes before the first chunk. */
+int capture_write_header(int descriptor);
+
+/* None of these keeps a pointer. A thread with an empty name is not defined. */
+int capture_write_call(struct capture_writer *writer, struct process *process,
+		       struct thread *thread, const struct call *call);
+int capture_write_gap(struct capture_writer *writer, struct process *process,
+		      const struct gap *gap);
+int capture_write_note(struct capture_writer *writer, const char *text);
+int capture_write_thread_end(struct capture_writer *writer, struct process *process, uint32_t tid);
+int capture_write_process_end(struct capture_writer *writer, struct process *process,
+			      int64_t end_ns);
+
+/*
+ * Closes the open chunk, even an empty one, at @now_ns. CHUNK_IS_LAST in @flags marks it so;
+ * CHUNK_STARTS_SEGMENT makes the next one stand alone.
+ */
+int capture_writer_flush(struct capture_writer *writer, int64_t now_ns, unsigned int flags);
+
+/* Fills in the checksum of a header. */
+void chunk_header_seal(struct chunk_header *header);

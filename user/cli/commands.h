@@ -1,0 +1,20 @@
+/* The commands. Each takes the arguments from its own name on, and returns the exit status. */
+#pragma once
+
+#include <getopt.h>
+
+#define EXIT_USAGE 2
+
+int command_record(int argc, char **argv);
+int command_report(int argc, char **argv);
+int command_export(int argc, char **argv);
+int command_doctor(int argc, char **argv);
+
+void usage_print(void);
+/* Says what is wrong with the command line, and returns EXIT_USAGE. */
+int usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* The same for what getopt_long(), with ':' first in its options, has refused as @found. */
+int usage_refuse_option(int found, char **argv);
+
+/* The exit status for 0 or -errno. Says what the stages leave unsaid. */
+int exit_status(int error);

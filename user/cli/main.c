@@ -1,0 +1,91 @@
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/vector.h"
+#include "cli/commands.h"
+
+void usage_print(void)
+{
+	fputs("Trace the CUDA calls of running programs, and open their timeline in Perfetto.\n"
+	      "\n"
+	      "  sudo bpftrace-gpu -p PID[,PID...]   running processes and their descendants\n"
+	      "  sudo bpftrace-gpu -a                every process that uses CUDA, now or later\n"
+	      "  sudo bpftrace-gpu -- COMMAND...     run a command, and trace it from its first call\n"
+	      "  bpftrace-gpu report CAPTURE         the summary of a capture, in full\n"
+	      "  bpftrace-gpu export CAPTURE -o FILE [-f]\n"
+	      "  sudo bpftrace-gpu doctor            what works on this machine, and what would be probed\n"
+	      "\n"
+	      "  -d, --duration TIME   10s, 300ms, 5m; default: until Ctrl-C or the last target exits\n"
+	      "  -o, --output FILE     .json, .json.gz or .bgt; %h host, %r rank, %p pid, %t time\n"
+	      "                        default trace-%t.json; the capture is kept beside it as NAME.bgt\n"
+	      "  -f, --force           replace existing files\n"
+	      "      --api API         runtime, driver or both (the default)\n"
+	      "      --calls LIST      +GROUP or -GROUP: launch, copy, memory, sync, event, graph, query;\n"
+	      "                        query is off by default\n"
+	      "      --cgroup PATH     like -a, for the processes in one cgroup\n"
+	      "      --last TIME       flight recorder: keep only this much; SIGUSR1 saves a snapshot\n"
+	      "      --rotate-size SIZE, --rotate-time TIME\n"
+	      "                        write NAME.0001.bgt, NAME.0002.bgt and so on\n"
+	      "      --keep SIZE       the most that those take (10G), or the flight recorder (256M)\n"
+	      "      --ring-size SIZE  a power of two (32M); raise it if events are lost\n"
+	      "      --rings COUNT     1 to 8; default: one for each 16 CPUs\n"
+	      "      --attach METHOD   use nothing newer than session, multi or tracefs\n"
+	      "      --entry-only      set no return probes: calls get no duration or result\n"
+	      "  -v, --verbose\n"
+	      "  -h, --help\n"
+	      "\n"
+	      "Examples:\n"
+	      "  sudo bpftrace-gpu -p 4242 -d 10s\n"
+	      "  sudo bpftrace-gpu -o step.json -- ./train --steps 100\n"
+	      "  sudo bpftrace-gpu -a --last 30s\n",
+	      stdout);
+}
+
+int usage_error(const char *format, ...)
+{
+	va_list arguments;
+	char text[1024];
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	return log_error(EXIT_USAGE, "%s\nSee bpftrace-gpu --help.", text);
+}
+
+int usage_refuse_option(int found, char **argv)
+{
+	if (found == ':')
+		return usage_error("%s needs a value.", argv[optind - 1]);
+	if (optopt > 0 && optopt < 128)
+		return usage_error("there is no option -%c here.", optopt);
+	return usage_error("there is no option %s here.", argv[optind - 1]);
+}
+
+int exit_status(int error)
+{
+	if (error == -ENOMEM)
+		log_message("out of memory.");
+	if (error == -EINTR)
+		return log_error(130, "interrupted; no trace was written.");
+	if (fflush(stdout) && errno != EPIPE && !error)
+		error = log_errno("cannot write to standard output");
+	return error ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		int (*run)(int argc, char **argv);
+	} commands[] = { { "report", command_report },
+			 { "export", command_export },
+			 { "doctor", command_doctor } };
+
+	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(commands); i++)
+		if (strcmp(argv[1], commands[i].name) == 0)
+			return commands[i].run(argc - 1, argv + 1);
+	return command_record(argc, argv);
+}

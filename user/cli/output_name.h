@@ -1,0 +1,21 @@
+/* What -o means. */
+#pragma once
+
+#include <limits.h>
+#include <sys/types.h>
+
+enum output_format {
+	FORMAT_CAPTURE,
+	FORMAT_JSON,
+	FORMAT_JSON_GZIP
+};
+
+struct output_name {
+	enum output_format format;
+	const char *ending;
+	char path[PATH_MAX];
+	char stem[PATH_MAX]; /* @path without its ending */
+};
+
+/* Fills in %h, %r, %p and %t. Returns 0, or says what is wrong and returns EXIT_USAGE. */
+int output_name_parse(const char *pattern, pid_t pid, struct output_name *name);

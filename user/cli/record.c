@@ -1,0 +1,199 @@
+#include <errno.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/record_options.h"
+#include "cli/stored.h"
+#include "collector/targets.h"
+#include "export/report.h"
+
+/* A generous guess at the JSON for one call, with its share of the GPU tracks. */
+#define JSON_BYTES_PER_CALL 500
+
+struct recording {
+	struct record_options options;
+	struct output_name name;
+	struct cgroup *cgroup;
+	struct store *store;
+	pid_list exporters;
+};
+
+static void exporters_reap(struct recording *recording, int flags)
+{
+	size_t left = 0;
+
+	vector_for_each(pid, &recording->exporters) {
+		if (!waitpid(*pid, NULL, flags))
+			recording->exporters.items[left++] = *pid;
+	}
+	recording->exporters.count = left;
+}
+
+/* In a process of its own, so that recording goes on. */
+static void snapshot_export(const char *path, void *context)
+{
+	struct recording *recording = context;
+	char output[2 * PATH_MAX], *at = output;
+	char *arguments[] = {
+		"bpftrace-gpu", "export", "-o", output, "--", (char *)path, NULL, NULL
+	};
+	pid_t pid;
+
+	exporters_reap(recording, WNOHANG);
+	for (size_t i = 0; i < strlen(path) - strlen(".bgt"); i++)
+		at = mempcpy(at, (char[]){ path[i], '%' }, path[i] == '%' ? 2 : 1);
+	stpcpy(at, recording->name.ending);
+	if (recording->options.store.replace)
+		arguments[2] = "-fo";
+	errno = posix_spawn(&pid, "/proc/self/exe", NULL, NULL, arguments, environ);
+	if (errno || vector_push(&recording->exporters, pid))
+		log_errno("cannot export %s", path);
+}
+
+static int recording_prepare(struct recording *recording)
+{
+	struct record_options *options = &recording->options;
+	struct output_file *export = NULL;
+	int error = options->cgroup ? cgroup_new(options->cgroup, &recording->cgroup) : 0;
+
+	options->collector.cgroup = recording->cgroup;
+	options->store.stem = recording->name.stem;
+	/* Only a trial, so that a refusal comes now and not after an hour. */
+	if (!error && recording->name.format != FORMAT_CAPTURE) {
+		options->collector.snapshot_saved = snapshot_export;
+		options->collector.context = recording;
+		error = output_file_new(recording->name.path, options->store.replace, &export);
+		output_file_free(export);
+	}
+	return error ?: store_new(&options->store, &recording->store);
+}
+
+/* An export that the user named is whole. Our own must suit a browser, and the disk. */
+static int recording_export(const struct recording *recording, const struct stored *stored,
+			    const char *capture)
+{
+	const struct output_name *name = &recording->name;
+	const uint64_t most =
+		MIN(BROWSER_CALLS_MAX, store_room(stored->descriptor) / JSON_BYTES_PER_CALL);
+	const bool whole = recording->options.output || stored->summary->calls <= most;
+	const int64_t from_ns =
+		whole ? 0 : chunk_file_tail_start(capture_reader_chunks(stored->reader), most);
+	struct output_file *file = NULL;
+	int error = 0;
+
+	if (name->format != FORMAT_CAPTURE && (whole || most))
+		error = output_file_new(name->path, recording->options.store.replace, &file) ?:
+				stored_export(stored, file, name->format, from_ns);
+	if (file && !error && whole)
+		stored_say_how_to_open(stored, name->path);
+	else if (file && !error)
+		printf("Trace: %s (open it at https://ui.perfetto.dev), with the last %s only: all would be too large\n",
+		       name->path,
+		       text_duration((double)(stored->summary->survey.to_ns - from_ns)).text);
+	if (!file || error || !whole)
+		printf("For the whole trace, to open at https://ui.perfetto.dev: bpftrace-gpu export %s -o %s%s\n",
+		       capture, name->stem, file && !error ? "-whole.json.gz" : ".json");
+	output_file_free(file);
+	return error;
+}
+
+static int recording_present(const struct recording *recording)
+{
+	const struct output_file *capture = store_result(recording->store);
+	const struct store_options *store = &recording->options.store;
+	struct stored stored;
+	const char *path;
+	int error;
+
+	if (!capture)
+		return 0;
+	path = output_file_path(capture);
+	error = stored_adopt(&stored, output_file_descriptor(capture), path) ?:
+			report_write(stdout, stored.summary,
+				     &(struct report_options){ path, true });
+	printf("Capture: %s%s\n", path,
+	       store->rotate_bytes || store->rotate_ns ?
+		       " (the last part, which is what the summary and the trace cover)" :
+		       "");
+	fflush(stdout);
+	error = error ?: recording_export(recording, &stored, path);
+	stored_close(&stored);
+	return error;
+}
+
+/* If we left first, sudo would hang up the command's terminal, and a batch system end its job. */
+static int command_await(struct launch *launch, int end, int status)
+{
+	if (end == END_BY_SIGNAL)
+		clock_sleep(100 * MILLISECOND);
+	if (launch_ended(launch, false, &status) || end == END_BY_SIGNAL || interrupt_came())
+		return status;
+	if (end == END_ON_OUR_OWN)
+		log_message("tracing has ended; the command runs on untraced, and we wait for it.");
+	launch_ended(launch, true, &status);
+	return status;
+}
+
+static int recording_run(struct recording *recording)
+{
+	struct collector_options *collector = &recording->options.collector;
+	int end = recording_prepare(recording), error, status, own_status;
+
+	if (end)
+		return exit_status(end);
+	/* A reader of our messages that goes away must not cost the capture. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	end = collector_run(collector, recording->store);
+	interrupt_catch();
+	error = recording_present(recording);
+	exporters_reap(recording, 0);
+	own_status = exit_status(end < 0 ? end : error);
+	if (!collector->launch || (end < 0 && !launch_was_started(collector->launch)))
+		return own_status;
+	status = command_await(collector->launch, end, own_status);
+	return status ?: own_status;
+}
+
+static int recording_begin(struct recording *recording)
+{
+	struct record_options *options = &recording->options;
+	struct collector_options *collector = &options->collector;
+	pid_t pid = collector->pids.count ? collector->pids.items[0] : getpid();
+	int error = features_check() ?: targets_check(&collector->pids);
+
+	if (!error && options->command)
+		error = launch_new(options->command, &collector->launch);
+	if (error)
+		return exit_status(error);
+	if (collector->launch)
+		pid = launch_pid(collector->launch);
+	return output_name_parse(options->output ?: "trace-%t.json", pid, &recording->name) ?:
+		       recording_run(recording);
+}
+
+int command_record(int argc, char **argv)
+{
+	struct recording recording = {};
+	int status = record_options_parse(argc, argv, &recording.options);
+
+	if (!status && recording.options.help)
+		usage_print();
+	else if (!status)
+		status = recording_begin(&recording);
+	store_free(recording.store);
+	cgroup_free(recording.cgroup);
+	launch_free(recording.options.collector.launch);
+	vector_free(&recording.options.collector.pids);
+	vector_free(&recording.exporters);
+	return status;
+}

@@ -1,0 +1,231 @@
+#include "cli/record_options.h"
+
+#include <ctype.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/calls.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "records.h"
+
+#define RING_SIZE_MIN 4096
+#define RING_SIZE_MAX (1 << 30)
+#define KEEP_MIN 65536
+
+enum {
+	OPTION_API = 256,
+	OPTION_CALLS,
+	OPTION_CGROUP,
+	OPTION_LAST,
+	OPTION_ROTATE_SIZE,
+	OPTION_ROTATE_TIME,
+	OPTION_KEEP,
+	OPTION_RING_SIZE,
+	OPTION_RINGS,
+	OPTION_ATTACH,
+	OPTION_ENTRY_ONLY,
+};
+
+static const struct option long_options[] = {
+	{ "pid", required_argument, NULL, 'p' },
+	{ "all", no_argument, NULL, 'a' },
+	{ "duration", required_argument, NULL, 'd' },
+	{ "output", required_argument, NULL, 'o' },
+	{ "force", no_argument, NULL, 'f' },
+	{ "verbose", no_argument, NULL, 'v' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "api", required_argument, NULL, OPTION_API },
+	{ "calls", required_argument, NULL, OPTION_CALLS },
+	{ "cgroup", required_argument, NULL, OPTION_CGROUP },
+	{ "last", required_argument, NULL, OPTION_LAST },
+	{ "rotate-size", required_argument, NULL, OPTION_ROTATE_SIZE },
+	{ "rotate-time", required_argument, NULL, OPTION_ROTATE_TIME },
+	{ "keep", required_argument, NULL, OPTION_KEEP },
+	{ "ring-size", required_argument, NULL, OPTION_RING_SIZE },
+	{ "rings", required_argument, NULL, OPTION_RINGS },
+	{ "attach", required_argument, NULL, OPTION_ATTACH },
+	{ "entry-only", no_argument, NULL, OPTION_ENTRY_ONLY },
+	{},
+};
+
+static int pids_parse(const char *list, pid_list *pids)
+{
+	static const char separators[] = ", \t\r\n";
+	const char *at = list + strspn(list, separators);
+
+	do {
+		char *end;
+		const long pid = strtol(at, &end, 10);
+
+		if (pid <= 0 || pid > INT_MAX || !strchr(separators, *end))
+			return usage_error("-p: '%s' is not a pid or a list of pids.\n"
+					   "For a name, use -p \"$(pgrep -d, NAME)\".",
+					   list);
+		if (vector_push(pids, (pid_t)pid))
+			return usage_error("-p: too many pids.");
+		at = end + strspn(end, separators);
+	} while (*at);
+	return 0;
+}
+
+static int duration_parse(const char *option, uint64_t *nanos)
+{
+	if (!text_parse_duration(optarg, nanos))
+		return 0;
+	return usage_error("%s: '%s' is not a length of time.\nWrite it like 10s, 300ms or 5m.",
+			   option, optarg);
+}
+
+static int size_parse(const char *option, uint64_t least, uint64_t *bytes)
+{
+	if (!text_parse_size(optarg, bytes) && *bytes >= least)
+		return 0;
+	return usage_error("%s: '%s' is not a size of at least %s.\nWrite it like 64M or 2G.",
+			   option, optarg, text_bytes(least).text);
+}
+
+/* The place of the argument among @names, or -1. */
+static int choice_parse(const char *option, const char *const names[3])
+{
+	for (int i = 0; i < 3; i++)
+		if (strcasecmp(optarg, names[i]) == 0)
+			return i;
+	usage_error("%s: '%s' is not one of %s, %s and %s.", option, optarg, names[0], names[1],
+		    names[2]);
+	return -1;
+}
+
+static int probing_option_take(int found, struct collector_options *options)
+{
+	static const char *const apis[] = { "runtime", "driver", "both" };
+	char *end;
+	int choice;
+
+	switch (found) {
+	case OPTION_API:
+		choice = choice_parse("--api", apis);
+		options->selection.apis = choice + 1;
+		return choice < 0;
+	case OPTION_CALLS:
+		return call_groups_parse(optarg, &options->selection.groups);
+	case OPTION_ATTACH:
+		choice = choice_parse("--attach", attach_method_names);
+		options->best_method = MAX(choice, 0);
+		return choice < 0;
+	case OPTION_RING_SIZE:
+		if (size_parse("--ring-size", RING_SIZE_MIN, &options->ring_size))
+			return EXIT_USAGE;
+		if (!powerof2(options->ring_size) || options->ring_size > RING_SIZE_MAX)
+			return usage_error("--ring-size must be a power of two, up to 1G.");
+		return 0;
+	case OPTION_RINGS:
+		options->ring_count = MIN(strtoul(optarg, &end, 10), UINT_MAX);
+		if (*end || !options->ring_count || options->ring_count > RINGS_MAX)
+			return usage_error("--rings takes a number from 1 to %d.", RINGS_MAX);
+		return 0;
+	default:
+		options->entry_only = true;
+		return 0;
+	}
+}
+
+static int option_take(int found, char **argv, struct record_options *options)
+{
+	switch (found) {
+	case 'p':
+		return pids_parse(optarg, &options->collector.pids);
+	case OPTION_CGROUP:
+		options->cgroup = optarg;
+		/* fall through */
+	case 'a':
+		options->system_wide = true;
+		return 0;
+	case 'd':
+		return duration_parse("-d", &options->collector.duration_ns);
+	case 'o':
+		options->output = optarg;
+		return 0;
+	case 'f':
+		options->store.replace = true;
+		return 0;
+	case 'v':
+		log_set_verbose(true);
+		return 0;
+	case 'h':
+		options->help = true;
+		return 0;
+	case OPTION_LAST:
+		return duration_parse("--last", &options->store.last_ns);
+	case OPTION_ROTATE_TIME:
+		return duration_parse("--rotate-time", &options->store.rotate_ns);
+	case OPTION_ROTATE_SIZE:
+		return size_parse("--rotate-size", RING_SIZE_MIN, &options->store.rotate_bytes);
+	case OPTION_KEEP:
+		return size_parse("--keep", KEEP_MIN, &options->store.keep_bytes);
+	case '?':
+	case ':':
+		return usage_refuse_option(found, argv);
+	default:
+		return probing_option_take(found, &options->collector);
+	}
+}
+
+static int options_check(const struct record_options *options)
+{
+	const struct store_options *store = &options->store;
+	const int ways =
+		!!options->collector.pids.count + options->system_wide + !!options->command;
+	const bool rotates = store->rotate_bytes || store->rotate_ns;
+
+	if (!ways)
+		return usage_error("say what to trace: -p PID, -a, or -- COMMAND.");
+	if (ways > 1)
+		return usage_error("choose one of -p, -a (or --cgroup) and -- COMMAND.");
+	if (rotates && store->last_ns)
+		return usage_error(
+			"choose between --last, which keeps a window in memory, and rotation, which writes files.");
+	if (store->keep_bytes && !rotates && !store->last_ns)
+		return usage_error("--keep goes with --last, --rotate-size or --rotate-time.");
+	return 0;
+}
+
+/* The shell splits "-p 12, 34", "-p $(pgrep x)" and "--calls +query, -copy" into several words. */
+static bool list_goes_on(int found, const char *next)
+{
+	if (!next || strncmp(next, "--", 2) == 0)
+		return false;
+	if (found == 'p')
+		return isdigit((unsigned char)next[0]);
+	return found == OPTION_CALLS && optarg[0] && optarg[strlen(optarg) - 1] == ',';
+}
+
+int record_options_parse(int argc, char **argv, struct record_options *options)
+{
+	int found;
+
+	*options = (struct record_options){ .collector.selection = { API_RUNTIME | API_DRIVER,
+								     GROUPS_DEFAULT } };
+	while ((found = getopt_long(argc, argv, "-:p:ad:o:fvh", long_options, NULL)) != -1) {
+		char list[16384];
+
+		if (found == 1)
+			return usage_error(
+				"there is no command '%s'.\nTo run and trace a program, put -- before it.",
+				optarg);
+		for (size_t length = 0; list_goes_on(found, argv[optind]); optarg = list) {
+			length = length ?: (size_t)snprintf(list, sizeof(list), "%s", optarg);
+			if (length + strlen(argv[optind]) + 1 >= sizeof(list))
+				return usage_error(
+					"that list is too long for separate words; put it in quotes.");
+			length += sprintf(list + length, " %s", argv[optind++]);
+		}
+		if (option_take(found, argv, options))
+			return EXIT_USAGE;
+	}
+	if (optind < argc)
+		options->command = argv + optind;
+	return options->help ? 0 : options_check(options);
+}

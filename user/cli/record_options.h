@@ -1,0 +1,17 @@
+/* The command line of a live trace. */
+#pragma once
+
+#include "collector/collector.h"
+
+struct record_options {
+	struct collector_options collector; /* free its pids */
+	struct store_options store;
+	bool system_wide;
+	bool help;
+	const char *cgroup;
+	const char *output; /* NULL if the user named none */
+	char **command;
+};
+
+/* Returns 0, or says what is wrong and returns EXIT_USAGE. */
+int record_options_parse(int argc, char **argv, struct record_options *options);

@@ -1,0 +1,27 @@
+/* A capture on disk, read through once, for the commands that show or export it. */
+#pragma once
+
+#include "analysis/summary.h"
+#include "base/output_file.h"
+#include "cli/output_name.h"
+
+/* Perfetto's page runs out of memory at about twice this. */
+#define BROWSER_CALLS_MAX 1500000
+
+struct stored {
+	struct capture_reader *reader;
+	struct summary *summary;
+	int descriptor;
+};
+
+/* These log what goes wrong. Both borrow @path; the second takes a copy of @descriptor. */
+int stored_open(struct stored *stored, const char *path);
+int stored_adopt(struct stored *stored, int descriptor, const char *path);
+/* Also after a failure of either. */
+void stored_close(struct stored *stored);
+
+/* Writes what ends after @from_ns to @file, and publishes it. */
+int stored_export(const struct stored *stored, struct output_file *file, enum output_format format,
+		  int64_t from_ns);
+/* Says how to look at a trace that was exported whole. */
+void stored_say_how_to_open(const struct stored *stored, const char *path);

@@ -1,0 +1,393 @@
+#include "collector/collector.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "attach/self_test.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "collector/follower.h"
+#include "collector/hold.h"
+#include "collector/targets.h"
+
+#define DRAIN_EVERY_MS 50
+#define RING_SIZE_DEFAULT (32 << 20)
+#define CPUS_PER_RING 16
+#define CONTINUE (END_BY_SIGNAL + 1)
+
+struct collector {
+	const struct collector_options *options;
+	struct store *store;
+	struct self_test self_test;
+	int signals;
+	int events;
+	int64_t deadline_ns;
+	int64_t began_ns;
+	int command_ended; /* for how many progress reports, up to two */
+
+	struct programs *programs;
+	struct links *links;
+	struct capture_writer *writer;
+	struct recorder *recorder;
+	struct prober *prober;
+	struct hold_guardian *guardian;
+	struct follower *follower;
+};
+
+static bool is_system_wide(const struct collector_options *options)
+{
+	return !options->pids.count && !options->launch;
+}
+
+/* With no return probes, an inner call cannot be told from a second one: keep to one API. */
+static unsigned int entry_only_api(const struct collector_options *options)
+{
+	return options->selection.apis & API_DRIVER ? API_DRIVER : API_RUNTIME;
+}
+
+static int kernel_side_start(struct collector *collector)
+{
+	const struct collector_options *options = collector->options;
+	const long rings = MIN(howmany(sysconf(_SC_NPROCESSORS_ONLN), CPUS_PER_RING), RINGS_MAX);
+	const struct programs_options programs = {
+		.method = features_best_method(options->best_method),
+		.system_wide = is_system_wide(options),
+		.in_cgroup_only = options->cgroup != NULL,
+		.ring_count = options->ring_count ?: rings,
+		.ring_size = options->ring_size ?: RING_SIZE_DEFAULT,
+	};
+	int error =
+		programs_new(&programs, &collector->programs)		  ?:
+			links_new(collector->programs, &collector->links) ?:
+			self_test_run(collector->programs, collector->links, &collector->self_test);
+
+	log_debug("attaching by %s", attach_method_names[programs.method]);
+	if (error || !options->cgroup)
+		return error;
+	error = programs_set_cgroup(collector->programs, cgroup_descriptor(options->cgroup));
+	return error ? log_error(error, "cannot filter by that cgroup: %s.", strerror(-error)) : 0;
+}
+
+static int capture_start(struct collector *collector)
+{
+	struct capture_info info = {
+		.start_ns = clock_now(),
+		.wall_offset_ns = clock_read(CLOCK_REALTIME) - clock_now(),
+		.apis = collector->options->selection.apis,
+		.groups = collector->options->selection.groups,
+		.call_cost_ns = collector->self_test.call_ns,
+		.inner_cost_ns = collector->self_test.inner_ns,
+	};
+	struct utsname system = {};
+
+	uname(&system);
+	memcpy(info.host, system.nodename, sizeof(info.host) - 1);
+	memcpy(info.kernel, system.release, sizeof(info.kernel) - 1);
+	collector->writer = capture_writer_new(&info, store_take, collector->store);
+	collector->recorder =
+		collector->writer ? recorder_new(collector->programs, collector->writer) : NULL;
+	return collector->recorder ? 0 : -ENOMEM;
+}
+
+static int following_start(struct collector *collector)
+{
+	const struct collector_options *options = collector->options;
+	const bool hazard = collector->self_test.returns_kill_filtered;
+	const struct prober_options prober = { options->selection, options->cgroup };
+	const struct follower_options follower = { options->launch != NULL, hazard,
+						   entry_only_api(options) };
+	pid_t command = options->launch ? launch_pid(options->launch) : 0;
+	int error;
+
+	if (options->entry_only || (hazard && is_system_wide(options))) {
+		collector->programs->switches->entry_only = entry_only_api(options);
+		recorder_note(
+			collector->recorder,
+			"%susing entry probes alone: calls have no duration or result, and there are no GPU timers.",
+			options->entry_only ?
+				"" :
+				"on this kernel a return probe kills a process that has a seccomp filter, "
+				"as those in containers do; use -p for the others, or Linux 6.12.14 or later. So we are ");
+	}
+	collector->prober =
+		prober_new(&prober, collector->programs, collector->links, collector->recorder);
+	if (collector->prober)
+		collector->follower = follower_new(&follower, collector->programs, collector->links,
+						   collector->prober, collector->recorder);
+	if (!collector->follower)
+		return -ENOMEM;
+	error = command ? hold_guardian_new(collector->programs, &collector->guardian) : 0;
+	if (error)
+		return log_error(error, "cannot start a process: %s.", strerror(-error));
+	return targets_track(collector->programs,
+			     command ? &(pid_list){ &command, 1, 1 } : &options->pids);
+}
+
+static int events_start(struct collector *collector)
+{
+	const struct programs *programs = collector->programs;
+	int sources[RINGS_MAX + 2] = { collector->signals,
+				       follower_descriptor(collector->follower) };
+
+	for (unsigned int i = 0; i < programs->options.ring_count; i++)
+		sources[2 + i] = ring_descriptor(programs->rings[i]);
+	collector->events = epoll_create1(EPOLL_CLOEXEC);
+	for (unsigned int i = 0; i < 2 + programs->options.ring_count; i++) {
+		struct epoll_event event = { i ? EPOLLIN | EPOLLET : EPOLLIN,
+					     { .fd = sources[i] } };
+
+		if (epoll_ctl(collector->events, EPOLL_CTL_ADD, sources[i], &event))
+			return log_errno("cannot wait for events");
+	}
+	return 0;
+}
+
+static void say_tracing(const struct collector_options *options, size_t with_cuda)
+{
+	char whom[64];
+
+	if (options->launch)
+		snprintf(whom, sizeof(whom), "the command (process %d)",
+			 launch_pid(options->launch));
+	else if (is_system_wide(options))
+		snprintf(whom, sizeof(whom), "every CUDA process%s (%zu now)",
+			 options->cgroup ? " in the cgroup" : "", with_cuda);
+	else if (options->pids.count == 1 && with_cuda <= 1)
+		snprintf(whom, sizeof(whom), "process %d and its descendants",
+			 options->pids.items[0]);
+	else
+		snprintf(whom, sizeof(whom), "%zu CUDA process%s", with_cuda,
+			 with_cuda == 1 ? "" : "es");
+	if (options->pids.count && !with_cuda)
+		targets_say_no_cuda(&options->pids);
+	fprintf(stderr, "Tracing %s%s%s. Ctrl-C ends the trace.\n", whom,
+		options->duration_ns ? " for " : "",
+		options->duration_ns ? text_duration((double)options->duration_ns).text : "");
+}
+
+static int collector_start(struct collector *collector)
+{
+	const struct collector_options *options = collector->options;
+	struct rlimit files;
+	size_t with_cuda;
+	int error;
+
+	/* Each probed library of each process takes a descriptor. */
+	if (!getrlimit(RLIMIT_NOFILE, &files))
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	error = kernel_side_start(collector)	   ?:
+			capture_start(collector)   ?:
+			following_start(collector) ?:
+						     events_start(collector);
+	if (error)
+		return error;
+	with_cuda = follower_catch_up(collector->follower);
+	error = follower_start(collector->follower);
+	if (error)
+		return log_error(error, "cannot start a thread: %s.", strerror(-error));
+	say_tracing(options, with_cuda);
+	collector->began_ns = clock_now();
+	collector->deadline_ns = options->duration_ns ?
+					 collector->began_ns + (int64_t)options->duration_ns :
+					 INT64_MAX;
+	return options->launch ? launch_start(options->launch) : 0;
+}
+
+static void snapshot_save(struct collector *collector)
+{
+	const struct collector_options *options = collector->options;
+	struct output_file *file;
+	const int error = recorder_flush(collector->recorder, clock_now(), CHUNK_STARTS_SEGMENT) ?:
+				  store_snapshot(collector->store, &file);
+
+	if (error == -EINVAL)
+		log_message(
+			"SIGUSR1 saves a snapshot only with --last; this capture is already on disk.");
+	if (error)
+		return;
+	log_message("saved a snapshot as %s", output_file_path(file));
+	if (options->snapshot_saved)
+		options->snapshot_saved(output_file_path(file), options->context);
+	output_file_free(file);
+}
+
+static int signal_take(struct collector *collector)
+{
+	struct signalfd_siginfo signal;
+
+	if (read(collector->signals, &signal, sizeof(signal)) != sizeof(signal))
+		return CONTINUE;
+	if (signal.ssi_signo == SIGUSR1) {
+		snapshot_save(collector);
+		return CONTINUE;
+	}
+	return signal.ssi_code == SI_KERNEL ? END_BY_TERMINAL : END_BY_SIGNAL;
+}
+
+static void progress_show(struct collector *collector, int64_t now_ns)
+{
+	const struct recorder_totals totals = recorder_totals(collector->recorder);
+	struct launch *launch = collector->options->launch;
+	int status;
+
+	if (launch && collector->command_ended == 1)
+		log_message(
+			"the command has ended, but processes that it started run on; Ctrl-C ends the trace.");
+	if (launch)
+		collector->command_ended +=
+			launch_ended(launch, false, &status) && collector->command_ended < 2;
+	/* It would garble what a command writes to the same terminal. */
+	if (!launch && isatty(STDERR_FILENO))
+		fprintf(stderr, "\r%d s: %s calls by %s process%s, %s lost\033[K",
+			(int)((now_ns - collector->began_ns) / SECOND),
+			text_count(totals.calls).text, text_count(totals.processes).text,
+			totals.processes == 1 ? "" : "es", text_count(totals.lost).text);
+}
+
+static int collector_step(struct collector *collector)
+{
+	int64_t now_ns = clock_now();
+	const int timeout_ms =
+		(int)MIN(MAX(collector->deadline_ns - now_ns, 0) / MILLISECOND + 1, DRAIN_EVERY_MS);
+	const int flags = store_flush_due(collector->store, now_ns);
+	struct epoll_event event = { .data.fd = -1 };
+	int error = flags < 0 ? 0 : recorder_flush(collector->recorder, now_ns, flags);
+
+	if (flags >= 0)
+		progress_show(collector, now_ns);
+	if (!error)
+		epoll_wait(collector->events, &event, 1, timeout_ms);
+	error = recorder_drain(collector->recorder);
+	if (error)
+		return error;
+	if (store_is_short(collector->store))
+		recorder_note(
+			collector->recorder,
+			"the flight recorder holds less time than --last asks for; give it more room with --keep.");
+	if (store_is_full(collector->store)) {
+		recorder_note(
+			collector->recorder,
+			"recording stopped early, because the disk is nearly full. "
+			"Write elsewhere with -o, or bound the capture with --last or --rotate-size.");
+		return END_ON_OUR_OWN;
+	}
+	if (event.data.fd == collector->signals)
+		return signal_take(collector);
+	if (event.data.fd == follower_descriptor(collector->follower))
+		return END_TARGETS_GONE;
+	return clock_now() >= collector->deadline_ns ? END_ON_OUR_OWN : CONTINUE;
+}
+
+static void doubts_note(struct collector *collector, uint64_t missed)
+{
+	const struct call_selection *selection = &collector->options->selection;
+	const struct recorder_totals totals = recorder_totals(collector->recorder);
+	const unsigned int found = prober_apis_found(collector->prober);
+	struct recorder *recorder = collector->recorder;
+
+	if (collector->programs->switches->untracked)
+		recorder_note(
+			recorder,
+			"more than %d processes were alive at once, and the rest were not traced.",
+			PROCESSES_MAX);
+	if (totals.silent)
+		recorder_note(
+			recorder,
+			"processes that loaded CUDA but made no call once probed: %s. Calls in their first "
+			"milliseconds would be missing; 'bpftrace-gpu -- COMMAND' sees them all.",
+			text_count(totals.silent).text);
+	if (missed)
+		recorder_note(
+			recorder,
+			"processes that ended before their libraries could be checked for CUDA: %s.",
+			text_count(missed).text);
+	if (totals.calls || totals.lost)
+		return;
+	if (!found)
+		recorder_note(
+			recorder,
+			"no CUDA calls were recorded, because no traced process loaded CUDA. A stripped, static "
+			"runtime shows only once it loads the driver. 'sudo bpftrace-gpu doctor' lists the processes that use it.");
+	else if (!(found & selection->apis))
+		recorder_note(
+			recorder,
+			"no CUDA calls were recorded, because that API is not loaded, or is stripped. Try --api both.");
+	else
+		recorder_note(
+			recorder,
+			"no CUDA calls were recorded, though CUDA was loaded and probed. The program was idle, or "
+			"inside one call all along; trace for longer, or add --calls +query if it only polls.");
+}
+
+static int collector_finish(struct collector *collector)
+{
+	uint64_t missed;
+	int64_t end_ns;
+
+	__atomic_store_n(&collector->programs->switches->stopped, 1, __ATOMIC_SEQ_CST);
+	end_ns = clock_now();
+	follower_stop(collector->follower);
+	/* This also waits for the programs that are still running. */
+	links_wait(collector->links);
+	if (!collector->options->launch && isatty(STDERR_FILENO))
+		fputs("\r\033[K", stderr);
+	recorder_drain_last(collector->recorder, end_ns);
+	missed = follower_missed(collector->follower);
+	follower_free(collector->follower);
+	collector->follower = NULL;
+	doubts_note(collector, missed);
+	return recorder_flush(collector->recorder, end_ns, CHUNK_IS_LAST);
+}
+
+static void collector_clear(struct collector *collector)
+{
+	follower_free(collector->follower);
+	hold_guardian_free(collector->guardian);
+	prober_free(collector->prober);
+	recorder_free(collector->recorder);
+	capture_writer_free(collector->writer);
+	links_free(collector->links);
+	programs_free(collector->programs);
+	if (collector->events >= 0)
+		close(collector->events);
+	close(collector->signals);
+}
+
+int collector_run(const struct collector_options *options, struct store *store)
+{
+	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGUSR1 };
+	struct collector collector = { .options = options, .store = store, .events = -1 };
+	sigset_t signals;
+	int result;
+
+	sigemptyset(&signals);
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+		struct sigaction action;
+
+		/* Under nohup, a hang-up is not meant for us. */
+		if (numbers[i] != SIGHUP || sigaction(SIGHUP, NULL, &action) ||
+		    action.sa_handler != SIG_IGN)
+			sigaddset(&signals, numbers[i]);
+	}
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	collector.signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+	if (collector.signals < 0)
+		return log_errno("cannot wait for signals");
+	result = collector_start(&collector);
+	if (!result) {
+		do
+			result = collector_step(&collector);
+		while (result == CONTINUE);
+		result = collector_finish(&collector) ?: result;
+	}
+	collector_clear(&collector);
+	return result;
+}

@@ -1,0 +1,37 @@
+/* A live trace, from loading the programs to the capture's last chunk. Logs what goes wrong. */
+#pragma once
+
+#include "attach/features.h"
+#include "collector/launch.h"
+#include "collector/store.h"
+#include "discover/cgroup.h"
+#include "discover/cuda_sites.h"
+#include "discover/process.h"
+
+struct collector_options {
+	/* Whom to trace: these pids, or else the command, or else everyone (in the cgroup). */
+	pid_list pids;
+	struct launch *launch;
+	const struct cgroup *cgroup;
+
+	struct call_selection selection;
+	uint64_t duration_ns; /* 0 for no limit */
+	enum attach_method best_method;
+	bool entry_only;
+	unsigned int ring_count; /* 0 for the default */
+	uint64_t ring_size;	 /* likewise */
+
+	/* Called with the path of each snapshot, in the thread that drains: it must be quick. */
+	void (*snapshot_saved)(const char *path, void *context);
+	void *context;
+};
+
+enum collector_end {
+	END_TARGETS_GONE,
+	END_ON_OUR_OWN,	 /* the time was up, or the disk */
+	END_BY_TERMINAL, /* whose signal a launched command has had too */
+	END_BY_SIGNAL,
+};
+
+/* Blocks SIGINT, SIGTERM, SIGHUP and SIGUSR1, and leaves them blocked. Returns how it ended. */
+int collector_run(const struct collector_options *options, struct store *store);

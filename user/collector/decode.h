@@ -1,0 +1,20 @@
+/* Makes a call out of what the probe copied. */
+#pragma once
+
+#include <stddef.h>
+
+#include "capture/items.h"
+#include "records.h"
+
+/* The handles that may lead to a launch's kernel, or that a look-up ties together. */
+struct kernel_handles {
+	uint64_t kernel;
+	uint64_t same; /* 0 if there is no other */
+};
+
+/* The kind of each row of the call table. NULL when out of memory. */
+struct call_kind *call_kinds_new(void);
+
+/* Leaves call->kernel NULL. False if the record cannot be one that the probes sent. */
+bool call_decode(const struct call_record *record, size_t size, struct call_kind *kinds,
+		 struct call *call, struct kernel_handles *handles);

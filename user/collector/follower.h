@@ -1,0 +1,35 @@
+/*
+ * Follows the process table: has new libraries probed, and retires the processes that end.
+ * Examining a file can take seconds, so this has a thread of its own beside the one that drains.
+ */
+#pragma once
+
+#include "collector/prober.h"
+
+struct follower_options {
+	bool holds;		    /* there is a guardian, so processes may be held */
+	bool returns_kill_filtered; /* see struct self_test */
+	unsigned int entry_only_api;
+};
+
+struct follower;
+
+/* Borrows all that it is given. */
+struct follower *follower_new(const struct follower_options *options, struct programs *programs,
+			      struct links *links, struct prober *prober,
+			      struct recorder *recorder);
+/* Retires every target that is left. */
+void follower_free(struct follower *follower);
+
+/* Deals with all that has happened. Gives the number of processes that have CUDA loaded. */
+size_t follower_catch_up(struct follower *follower);
+
+/* From now until follower_stop(), its thread does the catching up. */
+int follower_start(struct follower *follower);
+/* Readable once no process is left to follow. Never so system-wide. */
+int follower_descriptor(const struct follower *follower);
+/* Also starts taking off every probe. */
+void follower_stop(struct follower *follower);
+
+/* Processes that ended before we could look at a library that they had loaded. */
+uint64_t follower_missed(const struct follower *follower);

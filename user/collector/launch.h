@@ -1,0 +1,24 @@
+/* A command that we start, as the user who called sudo. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct launch;
+
+/* Forks, with the signal mask and limits of this moment. The child waits. Logs what goes wrong. */
+int launch_new(char *const *command, struct launch **launch);
+/* A command that was started runs on. */
+void launch_free(struct launch *launch);
+
+pid_t launch_pid(const struct launch *launch);
+
+/* Lets the child exec. Logs what goes wrong. */
+int launch_start(struct launch *launch);
+bool launch_was_started(const struct launch *launch);
+
+/*
+ * True if the command has ended, with its status as a shell gives it. With @wait, waits until it
+ * has or a signal is caught.
+ */
+bool launch_ended(struct launch *launch, bool wait, int *status);

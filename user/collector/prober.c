@@ -1,0 +1,369 @@
+#include "collector/prober.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "discover/host_driver.h"
+
+/* So that the next process of a job finds its libraries probed. */
+#define GRACE_NS (60 * SECOND)
+#define PRUNE_EVERY_NS SECOND
+
+struct binary_probes {
+	struct probe_set *set;
+	struct link *shared; /* system-wide */
+	int64_t shared_ns;
+	int watch;
+	int error;
+};
+
+struct prober {
+	struct prober_options options;
+	struct programs *programs;
+	struct links *links;
+	struct recorder *recorder;
+	struct binaries binaries;
+	unsigned int apis_found;
+	int watcher;
+	int64_t pruned_ns;
+};
+
+static void probes_free(struct prober *prober, struct binary *binary)
+{
+	struct binary_probes *probes = binary->probes;
+
+	if (!probes)
+		return;
+	if (probes->watch > 0)
+		inotify_rm_watch(prober->watcher, probes->watch);
+	link_free(probes->shared);
+	probe_set_free(probes->set);
+	free(probes);
+	binary->probes = NULL;
+}
+
+/* Probes stay at their offsets when a file is overwritten, and would wreck its next user. */
+static int probes_share(struct prober *prober, const struct binary *binary,
+			struct binary_probes *probes)
+{
+	char path[32];
+	int error;
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", binary->descriptor);
+	probes->watch = inotify_add_watch(prober->watcher, path, IN_MODIFY);
+	error = probes->watch < 0 ? -errno : link_new(probes->set, 0, &probes->shared);
+	probes->shared_ns = clock_now();
+	return error;
+}
+
+static int probes_prepare(struct prober *prober, struct binary *binary)
+{
+	struct binary_probes *probes = binary->probes;
+
+	if (probes)
+		return probes->error;
+	binary->probes = probes = calloc(1, sizeof(*probes));
+	if (!probes)
+		return -ENOMEM;
+	probes->error =
+		probe_set_new(prober->links, binary->descriptor, &binary->cuda, &probes->set);
+	if (!probes->error && prober->programs->options.system_wide)
+		probes->error = probes_share(prober, binary, probes);
+	log_debug("%s: %zu probe sites", binary->path, binary->cuda.sites.count);
+	return probes->error;
+}
+
+static void prober_complain(struct prober *prober, const char *path, int error)
+{
+	recorder_note(prober->recorder,
+		      "could not probe %s: %s. Any CUDA calls in it are missing; "
+		      "'sudo bpftrace-gpu doctor' may say why.",
+		      path, strerror(-error));
+}
+
+static void host_driver_probe(const char *path, void *context)
+{
+	struct prober *prober = context;
+	struct binary *binary;
+	int error;
+
+	if (binaries_get(&prober->binaries, path, path, &binary) || !binary->cuda.sites.count)
+		return;
+	binary->users++;
+	error = probes_prepare(prober, binary);
+	if (error)
+		prober_complain(prober, path, error);
+}
+
+struct prober *prober_new(const struct prober_options *options, struct programs *programs,
+			  struct links *links, struct recorder *recorder)
+{
+	struct prober *prober = malloc(sizeof(*prober));
+
+	if (!prober)
+		return NULL;
+	*prober = (struct prober){ .options = *options,
+				   .programs = programs,
+				   .links = links,
+				   .recorder = recorder,
+				   .binaries.selection = options->selection,
+				   .watcher = -1 };
+	if (programs->options.system_wide) {
+		prober->watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+		host_driver_each(host_driver_probe, prober);
+	}
+	return prober;
+}
+
+static bool binary_unprobe(struct binary *binary, void *context)
+{
+	probes_free(context, binary);
+	return false;
+}
+
+void prober_detach_shared(struct prober *prober)
+{
+	binaries_prune(&prober->binaries, binary_unprobe, prober);
+}
+
+void prober_free(struct prober *prober)
+{
+	if (!prober)
+		return;
+	prober_detach_shared(prober);
+	binaries_clear(&prober->binaries);
+	if (prober->watcher >= 0)
+		close(prober->watcher);
+	free(prober);
+}
+
+int prober_descriptor(const struct prober *prober)
+{
+	return prober->watcher;
+}
+
+unsigned int prober_apis_found(const struct prober *prober)
+{
+	return prober->apis_found;
+}
+
+static bool binary_unprobe_if_changed(struct binary *binary, void *context)
+{
+	struct prober *prober = context;
+	struct file_identity now;
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", binary->descriptor);
+	if (!binary->probes || file_identity_read(path, &now) ||
+	    file_identity_equal(&now, &binary->identity))
+		return false;
+	probes_free(prober, binary);
+	binary->cuda.sites.count = 0;
+	if (binary->users)
+		recorder_note(prober->recorder,
+			      "%s was written to, so its probes came off. Processes that "
+			      "had it loaded are traced again when they next load a library.",
+			      binary->path);
+	return false;
+}
+
+static bool binary_expire(struct binary *binary, void *context)
+{
+	struct prober *prober = context;
+	/* An open file that we have no probes on only keeps its file system busy. */
+	const bool in_the_way = binary->descriptor >= 0 && !binary->cuda.sites.count;
+
+	if (binary->users) {
+		binary->unused_since_ns = 0;
+		return false;
+	}
+	binary->unused_since_ns = binary->unused_since_ns ?: prober->pruned_ns;
+	if (!in_the_way && prober->pruned_ns - binary->unused_since_ns < GRACE_NS)
+		return false;
+	probes_free(prober, binary);
+	return true;
+}
+
+void prober_tidy(struct prober *prober, int64_t now_ns)
+{
+	char events[4096];
+
+	while (prober->watcher >= 0 && read(prober->watcher, events, sizeof(events)) > 0)
+		binaries_prune(&prober->binaries, binary_unprobe_if_changed, prober);
+	if (now_ns - prober->pruned_ns < PRUNE_EVERY_NS)
+		return;
+	prober->pruned_ns = now_ns;
+	binaries_prune(&prober->binaries, binary_expire, prober);
+}
+
+struct examination {
+	struct prober *prober;
+	const struct target *target;
+	mapped_binaries found;
+	size_t old_at;
+	size_t unchanged;
+	unsigned int apis;
+};
+
+static struct binary *binary_as_before(struct examination *examination, const struct mapping *now)
+{
+	const mapped_binaries *old = &examination->target->mappings;
+	const struct mapping *before;
+
+	while (examination->old_at < old->count &&
+	       old->items[examination->old_at].mapping.start < now->start)
+		examination->old_at++;
+	if (examination->old_at == old->count)
+		return NULL;
+	before = &old->items[examination->old_at].mapping;
+	if (before->start != now->start || before->offset != now->offset ||
+	    before->device != now->device || before->inode != now->inode)
+		return NULL;
+	return old->items[examination->old_at].binary;
+}
+
+static int mapping_examine(const struct mapping *mapping, void *context)
+{
+	struct examination *examination = context;
+	struct prober *prober = examination->prober;
+	struct mapped_binary mapped = { *mapping, binary_as_before(examination, mapping) };
+	char link[MAPPING_LINK_SIZE];
+	int error = 0;
+
+	examination->unchanged += !!mapped.binary;
+	/* A file with CUDA in it is looked at again, in case it has been written to. */
+	if (!mapped.binary || mapped.binary->cuda.apis) {
+		mapping_link((pid_t)examination->target->process.pid, mapping, link);
+		error = binaries_get(&prober->binaries, link, mapping->path, &mapped.binary);
+	}
+	/* A device, or a mapping that has just gone. */
+	if (error == -ENOEXEC || error == -ENOENT || error == -ESRCH || error == -ESTALE)
+		return 0;
+	if (error || mapped.binary->error) {
+		if (target_is_live(examination->target))
+			prober_complain(prober, mapping->path, error ?: mapped.binary->error);
+		return 0;
+	}
+	mapped.mapping.path = NULL;
+	examination->apis |= mapped.binary->cuda.apis;
+	error = vector_push(&examination->found, mapped);
+	mapped.binary->users += !error;
+	return error;
+}
+
+static void mappings_free(mapped_binaries *mappings)
+{
+	vector_for_each(mapped, mappings)
+		mapped->binary->users--;
+	vector_free(mappings);
+}
+
+int prober_examine(struct prober *prober, struct target *target)
+{
+	struct examination examination = { .prober = prober, .target = target };
+	const struct cgroup *cgroup = prober->options.cgroup;
+	const pid_t pid = (pid_t)target->process.pid;
+	int error;
+
+	if (cgroup && !cgroup_may_hold(cgroup, pid))
+		return 0;
+	error = process_mappings(pid, mapping_examine, &examination);
+	/* After an exec or an exit, what we read may be another program's. */
+	if (!error && !target_is_live(target))
+		error = -ESRCH;
+	if (!error) {
+		recorder_swap_mappings(prober->recorder, target, &examination.found,
+				       examination.unchanged < target->mappings.count);
+		prober->apis_found |= examination.apis;
+	}
+	mappings_free(&examination.found);
+	return error ?: examination.apis != 0;
+}
+
+static bool target_has(const struct target *target, const struct binary *binary)
+{
+	vector_for_each(attachment, &target->attachments) {
+		if (attachment->binary == binary)
+			return true;
+	}
+	return false;
+}
+
+/* Gives the time from which on the probes have been there, or 0 if they are not. */
+static int64_t binary_attach(struct prober *prober, struct target *target, struct binary *binary)
+{
+	struct attachment attachment = { .binary = binary };
+	int error = probes_prepare(prober, binary);
+	const struct binary_probes *probes = binary->probes;
+
+	if (!error && !probes->shared)
+		error = link_new(probes->set, (pid_t)target->process.pid, &attachment.link);
+	if (vector_push(&target->attachments, attachment)) {
+		link_free(attachment.link);
+		error = -ENOMEM;
+	} else {
+		binary->users++;
+	}
+	if (error && error != -ESRCH)
+		prober_complain(prober, binary->path, error);
+	if (error)
+		return 0;
+	return probes->shared ? probes->shared_ns : clock_now();
+}
+
+void prober_attach(struct prober *prober, struct target *target, int64_t unheld_ns)
+{
+	const unsigned int apis_before = target->apis_probed;
+	const bool was_recorded = target->slot->recorded;
+	struct gap gap = {};
+
+	vector_for_each(mapped, &target->mappings) {
+		struct binary *binary = mapped->binary;
+		int64_t probed_ns;
+
+		if (!binary->cuda.sites.count || target_has(target, binary))
+			continue;
+		probed_ns = binary_attach(prober, target, binary);
+		if (probed_ns)
+			target->apis_probed |= binary->cuda.apis & prober->options.selection.apis;
+		if (probed_ns > gap.to_ns)
+			gap = (struct gap){ .to_ns = probed_ns, .file = binary->path };
+	}
+	if (!gap.to_ns)
+		return;
+	/* It may have loaded one of these only after the caller looked. */
+	gap.from_ns = unheld_ns ?: (int64_t)target->slot->unheld_ns;
+	if (!was_recorded)
+		gap.to_ns = clock_now();
+	/* Behind a probed driver, a new runtime can hide nothing but its own names. */
+	if (!(apis_before & API_DRIVER))
+		gap.flags = GAP_HIDES_WORK | (apis_before ? 0 : GAP_HIDES_STATE);
+	if (gap.from_ns && gap.from_ns < gap.to_ns && (target->examined || target->slot->born_ns))
+		recorder_add_gap(prober->recorder, target, &gap);
+	if (!apis_before)
+		recorder_admit(prober->recorder, target);
+}
+
+void prober_detach(struct target *target)
+{
+	vector_for_each(attachment, &target->attachments) {
+		link_free(attachment->link);
+		attachment->binary->users--;
+	}
+	vector_free(&target->attachments);
+	target->apis_probed = 0;
+}
+
+void prober_forget(struct prober *prober, struct target *target)
+{
+	mapped_binaries mappings = {};
+
+	prober_detach(target);
+	recorder_swap_mappings(prober->recorder, target, &mappings, false);
+	mappings_free(&mappings);
+}

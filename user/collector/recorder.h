@@ -1,0 +1,42 @@
+/* Moves records from the rings into the capture, and owns the targets. Safe from any thread. */
+#pragma once
+
+#include "capture/writer.h"
+#include "collector/target.h"
+
+struct recorder_totals {
+	uint64_t calls;
+	uint64_t lost;
+	uint64_t processes; /* that are in the capture */
+	uint64_t silent;    /* probed late, and ended without a call that we saw */
+};
+
+struct recorder;
+
+/* Borrows both. */
+struct recorder *recorder_new(struct programs *programs, struct capture_writer *writer);
+/* Every target must have been ended. */
+void recorder_free(struct recorder *recorder);
+
+/* After an error, here or in any call below, nothing more is written, and this gives the error. */
+int recorder_drain(struct recorder *recorder);
+/* As capture_writer_flush(). */
+int recorder_flush(struct recorder *recorder, int64_t now_ns, unsigned int flags);
+/* Takes what is left once the programs are stopped: the rings, and the calls still open. */
+void recorder_drain_last(struct recorder *recorder, int64_t end_ns);
+struct recorder_totals recorder_totals(struct recorder *recorder);
+
+/* Says it on the terminal and keeps it in the capture; once, however often it is said. */
+void recorder_note(struct recorder *recorder, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* The target in a slot that is in use. NULL when out of memory. */
+struct target *recorder_target(struct recorder *recorder, uint32_t slot);
+/* Swaps *@mappings with the target's. Calls made so far are named by the old ones. */
+void recorder_swap_mappings(struct recorder *recorder, struct target *target,
+			    mapped_binaries *mappings, bool any_removed);
+/* Reads the target's labels while it lives, and lets its calls through. */
+void recorder_admit(struct recorder *recorder, struct target *target);
+void recorder_add_gap(struct recorder *recorder, struct target *target, const struct gap *gap);
+/* Frees the target and its slot. Its mappings and attachments must be gone. */
+void recorder_end_target(struct recorder *recorder, struct target *target);

@@ -1,0 +1,40 @@
+/* Where chunks go: to one file, to a rotating series, or to a window in memory. Logs its errors. */
+#pragma once
+
+#include "base/output_file.h"
+#include "capture/writer.h"
+
+struct store_options {
+	const char *
+		stem; /* STEM.bgt is the capture; parts and snapshots are STEM.0001.bgt and so on */
+	bool replace;
+	uint64_t last_ns; /* keep only this much, in memory */
+	uint64_t rotate_bytes;
+	uint64_t rotate_ns;
+	uint64_t keep_bytes; /* of the window, or of all parts together; 0 for the default */
+};
+
+struct store;
+
+/* Checks that the first file can be made. Nothing appears under its name until the first chunk. */
+int store_new(const struct store_options *options, struct store **store);
+void store_free(struct store *store);
+
+/* The chunk_sink. */
+int store_take(const struct chunk_header *chunk, void *store);
+
+/* The flags that the open chunk should be closed with now, or -1 if it can stay open. */
+int store_flush_due(struct store *store, int64_t now_ns);
+/* True once free space is down to the floor. There is room for a last chunk. */
+bool store_is_full(const struct store *store);
+/* True if the window holds less time than was asked for, for lack of room. */
+bool store_is_short(const struct store *store);
+
+/* Saves the window as it is, and gives the new file. -EINVAL, not logged, if there is no window. */
+int store_snapshot(struct store *store, struct output_file **file);
+
+/* After the last chunk: the capture, or its last part. NULL if none was written. */
+const struct output_file *store_result(const struct store *store);
+
+/* What may be written to the file system of @descriptor before it is down to the floor. */
+uint64_t store_room(int descriptor);

@@ -1,0 +1,47 @@
+/* What the collector knows about the process in one slot of the process table. */
+#pragma once
+
+#include "attach/links.h"
+#include "capture/items.h"
+#include "discover/binaries.h"
+#include "discover/labels.h"
+#include "discover/process.h"
+
+struct mapped_binary {
+	struct mapping mapping; /* without its path */
+	struct binary *binary;
+};
+
+typedef VECTOR(struct mapped_binary) mapped_binaries;
+
+struct attachment {
+	struct binary *binary;
+	struct link
+		*link; /* NULL where one link serves all processes, or the probes were refused */
+};
+
+struct target {
+	struct process_slot *slot;
+
+	/* Guarded by the recorder's lock. */
+	struct process process;
+	struct labels *labels;
+	mapped_binaries mappings;  /* ascending; only the follower changes them */
+	uint32_t mappings_version; /* goes up when they change */
+	struct gap early_gap;	   /* kept until the process makes a call */
+	char *early_gap_file;
+	struct table threads;
+	struct table kernels;
+
+	/* The follower's own. */
+	VECTOR(struct attachment) attachments;
+	unsigned int apis_probed;
+	bool examined;
+	int64_t end_seen_ns;
+	uint64_t end_position; /* in its ring, after its last record */
+};
+
+static inline bool target_is_live(const struct target *target)
+{
+	return __atomic_load_n(&target->slot->state, __ATOMIC_ACQUIRE) == SLOT_LIVE;
+}

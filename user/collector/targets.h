@@ -1,0 +1,14 @@
+/* Which processes a trace begins with. */
+#pragma once
+
+#include "attach/programs.h"
+#include "discover/process.h"
+
+/* Fails, and logs the cause and the remedy, unless each is a live process other than us. */
+int targets_check(const pid_list *pids);
+
+/* Follows @pids and their descendants, or, if there are none, every process. Logs its errors. */
+int targets_track(struct programs *programs, const pid_list *pids);
+
+/* Says that none of them has loaded CUDA, and who has. */
+void targets_say_no_cuda(const pid_list *pids);

@@ -1,0 +1,127 @@
+#include "discover/binaries.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+static void binary_close(struct binary *binary)
+{
+	elf_file_free(binary->elf);
+	if (binary->descriptor >= 0)
+		close(binary->descriptor);
+	binary->elf = NULL;
+	binary->descriptor = -1;
+}
+
+static void binary_free(struct binary *binary)
+{
+	binary_close(binary);
+	vector_free(&binary->cuda.sites);
+	free(binary->path);
+	free(binary);
+}
+
+static bool always(struct binary *binary, void *context)
+{
+	(void)binary;
+	(void)context;
+	return true;
+}
+
+void binaries_clear(struct binaries *binaries)
+{
+	binaries_prune(binaries, always, NULL);
+	table_clear(&binaries->by_identity, NULL);
+}
+
+static uint64_t identity_hash(const struct file_identity *identity)
+{
+	return identity->device << 40 ^ identity->inode;
+}
+
+static void binary_examine(struct binary *binary, const struct call_selection *selection)
+{
+	binary->error =
+		elf_file_new(binary->descriptor, &binary->elf) ?:
+			cuda_sites_find(binary->elf, binary->descriptor, selection, &binary->cuda);
+	if (binary->error)
+		binary->cuda.sites.count = 0;
+	/* Code from a JIT compiler, or for another machine, is nothing to complain of. */
+	if (binary->error == -ENOEXEC && !binary->elf)
+		binary->error = 0;
+	/* An open file keeps its file system from being unmounted. */
+	if (!binary->cuda.sites.count)
+		binary_close(binary);
+}
+
+int binaries_get(struct binaries *binaries, const char *path, const char *name,
+		 struct binary **result)
+{
+	struct file_identity identity;
+	struct binary *first, *binary;
+	int error = file_identity_read(path, &identity);
+
+	if (error)
+		return error;
+	first = table_get(&binaries->by_identity, identity_hash(&identity));
+	for (*result = first; *result; *result = (*result)->next)
+		if (file_identity_equal(&(*result)->identity, &identity))
+			return 0;
+	binary = malloc(sizeof(*binary));
+	if (!binary)
+		return -ENOMEM;
+	*binary = (struct binary){ .identity = identity,
+				   .path = strdup(name),
+				   .next = first,
+				   .descriptor = file_identity_open(path, &identity) };
+	error = binary->path ? MIN(binary->descriptor, 0) : -ENOMEM;
+	error = error ?: table_put(&binaries->by_identity, identity_hash(&identity), binary);
+	if (error) {
+		binary_free(binary);
+		return error;
+	}
+	binary_examine(binary, &binaries->selection);
+	*result = binary;
+	return 0;
+}
+
+void binaries_prune(struct binaries *binaries, bool (*is_done)(struct binary *, void *),
+		    void *context)
+{
+	struct table *table = &binaries->by_identity;
+
+	for (uint32_t at = 0; at < table->capacity; at++) {
+		struct binary *first = table->entries[at].value;
+
+		if (!first)
+			continue;
+		for (struct binary **link = &first; *link;) {
+			struct binary *binary = *link;
+
+			if (is_done(binary, context)) {
+				*link = binary->next;
+				binary_free(binary);
+			} else {
+				link = &binary->next;
+			}
+		}
+		/* A removal moves a later entry here, which has to be looked at too. */
+		if (first)
+			table->entries[at].value = first;
+		else
+			table_remove(table, table->entries[at--].key);
+	}
+}
+
+char *binary_name_at(struct binary *binary, const char *path, uint64_t offset)
+{
+	if (binary->descriptor < 0)
+		binary->descriptor = file_identity_open(path, &binary->identity);
+	/* The process may be gone, and its file still be where it was. */
+	if (binary->descriptor < 0)
+		binary->descriptor = file_identity_open(binary->path, &binary->identity);
+	if (binary->descriptor < 0 ||
+	    (!binary->elf && elf_file_new(binary->descriptor, &binary->elf)))
+		return NULL;
+	return elf_file_name_at(binary->elf, offset);
+}

@@ -1,0 +1,39 @@
+/* The programs and libraries that processes have mapped, each examined once. */
+#pragma once
+
+#include "base/table.h"
+#include "discover/cuda_sites.h"
+#include "discover/file_identity.h"
+
+struct binary {
+	struct file_identity identity;
+	char *path;	/* as its first user called it */
+	int error;	/* why it could not be examined, or 0 */
+	int descriptor; /* open if it has sites, or has been asked for a name */
+	struct cuda_sites cuda;
+	struct elf_file *elf;
+	struct binary *next; /* with the same hash */
+
+	/* For the owner of the cache. */
+	unsigned int users;
+	int64_t unused_since_ns;
+	void *probes;
+};
+
+/* All zeroes but for @selection is an empty cache. */
+struct binaries {
+	struct call_selection selection;
+	struct table by_identity;
+};
+
+void binaries_clear(struct binaries *binaries);
+
+/* The binary at @path, which people know as @name. -ENOEXEC if that is no regular file. */
+int binaries_get(struct binaries *binaries, const char *path, const char *name,
+		 struct binary **binary);
+/* Visits all, and frees those for which @is_done returns true. */
+void binaries_prune(struct binaries *binaries, bool (*is_done)(struct binary *, void *),
+		    void *context);
+
+/* A new string with the name of the function at @offset, or NULL. May have to open @path. */
+char *binary_name_at(struct binary *binary, const char *path, uint64_t offset);

@@ -1,0 +1,20 @@
+/* Tells files apart by what they are, not by what a process calls them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Changes when the file is written to. */
+struct file_identity {
+	uint64_t device;
+	uint64_t inode;
+	int64_t size;
+	int64_t modified_ns;
+};
+
+/* -ENOEXEC unless @path is a regular file. */
+int file_identity_read(const char *path, struct file_identity *identity);
+bool file_identity_equal(const struct file_identity *a, const struct file_identity *b);
+
+/* Opens @path for reading if it is the file with @identity; else -ESTALE or another -errno. */
+int file_identity_open(const char *path, const struct file_identity *identity);

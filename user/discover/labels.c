@@ -1,0 +1,94 @@
+#include "discover/labels.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "discover/process.h"
+
+#define CONTAINER_ID_LENGTH 64
+
+void labels_parse_command(const char *text, size_t size, struct labels *labels)
+{
+	while (size && !text[size - 1])
+		size--;
+	size = MIN(size, sizeof(labels->command) - 1);
+	for (size_t i = 0; i < size; i++)
+		labels->command[i] = (char)(text[i] ?: ' ');
+	labels->command[size] = 0;
+}
+
+/* The longest path says the most: on a host with both hierarchies, one is often just "/". */
+void labels_parse_cgroup(const char *text, size_t size, struct labels *labels)
+{
+	const char *const end = text + size;
+
+	labels->cgroup[0] = labels->container[0] = 0;
+	for (const char *line = text; line < end; line += strcspn(line, "\n") + 1) {
+		const char *path = line + strcspn(line, "/\n");
+		const size_t length = strcspn(path, "\n");
+
+		if (length > 1 && length > strlen(labels->cgroup))
+			snprintf(labels->cgroup, sizeof(labels->cgroup), "%.*s", (int)length, path);
+	}
+	/* Docker, containerd, CRI-O and Podman all put the id in the path. */
+	for (const char *at = labels->cgroup; *at;) {
+		const size_t length = strspn(at, "0123456789abcdef");
+
+		if (length == CONTAINER_ID_LENGTH)
+			snprintf(labels->container, sizeof(labels->container), "%.64s", at);
+		at += length ?: 1;
+	}
+}
+
+void labels_parse_environment(const char *text, size_t size, struct labels *labels)
+{
+	/* The innermost launcher first: torchrun under srun has both. */
+	static const char *const variables[] = { "RANK=", "OMPI_COMM_WORLD_RANK=", "PMIX_RANK=",
+						 "PMI_RANK=", "SLURM_PROCID=" };
+	size_t best = ARRAY_SIZE(variables);
+
+	labels->rank = -1;
+	for (const char *entry = text; entry < text + size; entry += strlen(entry) + 1) {
+		for (size_t i = 0; i < best; i++) {
+			const size_t length = strlen(variables[i]);
+			char *end;
+			long rank;
+
+			if (strncmp(entry, variables[i], length) != 0)
+				continue;
+			rank = strtol(entry + length, &end, 10);
+			if (end != entry + length && !*end && rank >= 0 && rank <= INT_MAX) {
+				labels->rank = (int)rank;
+				best = i;
+			}
+		}
+	}
+}
+
+void labels_read(pid_t pid, struct labels *labels)
+{
+	static const struct {
+		const char *name;
+		size_t limit;
+		void (*parse)(const char *, size_t, struct labels *);
+	} files[] = {
+		{ "cmdline", LABEL_SIZE_MAX, labels_parse_command },
+		{ "cgroup", 65536, labels_parse_cgroup },
+		{ "environ", 2 << 20, labels_parse_environment },
+	};
+	struct process_status status;
+
+	*labels = (struct labels){ .rank = -1 };
+	if (process_status_read(pid, &status))
+		return;
+	labels->inner_pid = status.inner_pid;
+	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
+		size_t size;
+		char *text = process_read(pid, files[i].name, files[i].limit, &size);
+
+		if (text)
+			files[i].parse(text, size, labels);
+		free(text);
+	}
+}

@@ -1,0 +1,23 @@
+/* What tells one process from its siblings. Of its environment, only the rank is kept. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/types.h>
+
+#define LABEL_SIZE_MAX 1024
+
+struct labels {
+	char command[LABEL_SIZE_MAX];
+	char cgroup[LABEL_SIZE_MAX];
+	char container[65];
+	pid_t inner_pid;
+	int rank; /* -1 if it has none */
+};
+
+/* Fills in what can still be read. */
+void labels_read(pid_t pid, struct labels *labels);
+
+/* The parsers behind it. Each takes the file's contents, with a zero byte after @size. */
+void labels_parse_command(const char *text, size_t size, struct labels *labels);
+void labels_parse_cgroup(const char *text, size_t size, struct labels *labels);
+void labels_parse_environment(const char *text, size_t size, struct labels *labels);

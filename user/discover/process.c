@@ -1,0 +1,203 @@
+#include "discover/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/table.h"
+
+#define STATUS_SIZE_MAX (1 << 20) /* it lists every group */
+
+static FILE *process_open(pid_t pid, const char *name)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+	return fopen(path, "re");
+}
+
+char *process_read(pid_t pid, const char *name, size_t limit, size_t *size)
+{
+	FILE *file = process_open(pid, name);
+	char *text = file ? malloc(limit + 1) : NULL;
+
+	if (text) {
+		*size = fread(text, 1, limit, file);
+		text[*size] = 0;
+	}
+	if (file)
+		fclose(file);
+	return text;
+}
+
+/* The rest of the line that begins with @key, which holds the newline before it. */
+static const char *status_value(const char *text, const char *key)
+{
+	const char *line = strstr(text, key);
+
+	return line ? line + strlen(key) : "";
+}
+
+void process_status_parse(const char *text, struct process_status *status)
+{
+	const char *name = status_value(text, "Name:\t");
+	const char *ids = status_value(text, "\nNSpid:");
+	const uint64_t pending = strtoull(status_value(text, "\nShdPnd:"), NULL, 16);
+
+	*status = (struct process_status){
+		.state = *status_value(text, "\nState:\t"),
+		.tgid = (pid_t)strtol(status_value(text, "\nTgid:"), NULL, 10),
+		.parent = (pid_t)strtol(status_value(text, "\nPPid:"), NULL, 10),
+		.threads = (int)strtol(status_value(text, "\nThreads:"), NULL, 10),
+		.seccomp_filter = strtol(status_value(text, "\nSeccomp:"), NULL, 10) != 0,
+		.stop_pending = pending >> (SIGSTOP - 1) & 1,
+	};
+	memcpy(status->name, name, MIN(strcspn(name, "\n"), sizeof(status->name) - 1));
+	while (*ids == '\t') {
+		char *end;
+
+		status->inner_pid = (pid_t)strtol(ids + 1, &end, 10);
+		ids = end;
+	}
+}
+
+int process_status_read(pid_t pid, struct process_status *status)
+{
+	size_t size;
+	char *text = process_read(pid, "status", STATUS_SIZE_MAX, &size);
+
+	if (!text)
+		return -ESRCH;
+	process_status_parse(text, status);
+	free(text);
+	return status->tgid ? 0 : -ESRCH;
+}
+
+bool process_is_alive(const struct process_status *status)
+{
+	return (status->state != 'Z' && status->state != 'X') || status->threads > 1;
+}
+
+bool mapping_parse(char *line, struct mapping *mapping)
+{
+	unsigned int major, minor;
+	char *at;
+
+	mapping->start = strtoull(line, &at, 16);
+	if (*at != '-')
+		return false;
+	mapping->end = strtoull(at + 1, &at, 16);
+	if (strnlen(at, 6) < 6 || at[3] != 'x')
+		return false;
+	mapping->offset = strtoull(at + 5, &at, 16);
+	major = strtoul(at, &at, 16);
+	if (*at != ':')
+		return false;
+	minor = strtoul(at + 1, &at, 16);
+	mapping->device = makedev(major, minor);
+	mapping->inode = strtoull(at, &at, 10);
+	at[strcspn(at, "\n")] = 0;
+	mapping->path = at + strspn(at, " ");
+	return mapping->inode && mapping->start < mapping->end;
+}
+
+int process_mappings(pid_t pid, int (*visit)(const struct mapping *, void *), void *context)
+{
+	FILE *file = process_open(pid, "maps");
+	size_t capacity = 0, lines = 0;
+	char *line = NULL;
+	int result = 0;
+
+	if (!file)
+		return errno == ENOENT ? -ESRCH : -errno;
+	while (!result && getline(&line, &capacity, file) > 0) {
+		struct mapping mapping;
+
+		lines++;
+		if (mapping_parse(line, &mapping))
+			result = visit(&mapping, context);
+	}
+	free(line);
+	fclose(file);
+	return lines ? result : -ESRCH;
+}
+
+void mapping_link(pid_t pid, const struct mapping *mapping, char path[MAPPING_LINK_SIZE])
+{
+	snprintf(path, MAPPING_LINK_SIZE, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid,
+		 mapping->start, mapping->end);
+}
+
+int process_list_all(pid_list *pids)
+{
+	DIR *folder = opendir("/proc");
+	const struct dirent *entry;
+	int error = 0;
+
+	if (!folder)
+		return -errno;
+	while (!error && (entry = readdir(folder))) {
+		const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		if (pid > 0 && pid != getpid())
+			error = vector_push(pids, pid);
+	}
+	closedir(folder);
+	return error;
+}
+
+int process_list_descendants(pid_list *pids)
+{
+	pid_list all = {}, parents = {};
+	struct table family = {};
+	int error = process_list_all(&all);
+	size_t before = 0;
+
+	vector_for_each(pid, pids)
+		error = error ?: table_put(&family, *pid, pids);
+	vector_for_each(pid, &all) {
+		struct process_status status;
+
+		error = error ?:
+				vector_push(&parents,
+					    process_status_read(*pid, &status) ? 0 : status.parent);
+	}
+	/* Children mostly follow their parents, so few rounds are needed. */
+	while (!error && before < pids->count) {
+		before = pids->count;
+		for (size_t i = 0; !error && i < parents.count; i++)
+			if (table_get(&family, parents.items[i]) &&
+			    !table_get(&family, all.items[i]))
+				error = table_put(&family, all.items[i], pids) ?:
+						vector_push(pids, all.items[i]);
+	}
+	table_clear(&family, NULL);
+	vector_free(&parents);
+	vector_free(&all);
+	return error;
+}
+
+static int mapping_is_driver(const struct mapping *mapping, void *unused)
+{
+	(void)unused;
+	return strstr(mapping->path, "/libcuda.so") != NULL;
+}
+
+pid_t process_find_cuda_user(void)
+{
+	pid_list all = {};
+	pid_t found = 0;
+
+	process_list_all(&all);
+	vector_for_each(pid, &all) {
+		if (!found && process_mappings(*pid, mapping_is_driver, NULL) > 0)
+			found = *pid;
+	}
+	vector_free(&all);
+	return found;
+}

@@ -1,0 +1,19 @@
+/* What every export calls things. */
+#pragma once
+
+#include <stddef.h>
+
+#include "timeline/timeline.h"
+
+#define TRACK_NAME_SIZE 128
+#define PROCESS_NAME_SIZE 256
+
+extern const char *const direction_names[DIRECTION_COUNT];
+
+/* "GPU 0 stream 3", "GPU 1 default stream". */
+void track_name(const struct gpu_track *track, char name[TRACK_NAME_SIZE]);
+/* "python3 train.py (rank 2)". May hold any bytes. */
+void process_name(const struct process *process, char name[PROCESS_NAME_SIZE]);
+/* The kernel, or what else the operation is. */
+const char *submission_name(const struct submission *submission);
+const char *pending_name(const struct gpu_pending *span);

@@ -1,0 +1,351 @@
+#include "export/perfetto_json.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "export/json_call.h"
+#include "export/names.h"
+
+/* Tracks that are no thread need ids above those of all real threads. */
+#define FIRST_MADE_UP_TID 5000000
+#define LANE_OF_PENDING LANES_MAX
+#define GAP_LANES_MAX 16
+
+struct process_tracks {
+	struct table tids; /* by track number and lane */
+	int64_t gap_ends[GAP_LANES_MAX];
+};
+
+struct exporter {
+	struct json_stream *json;
+	int64_t base_ns;
+	int64_t from_ns;
+	uint32_t tids_used;
+	uint64_t flows_used;
+	struct table processes;
+};
+
+static void tracks_free(void *pointer)
+{
+	struct process_tracks *tracks = pointer;
+
+	table_clear(&tracks->tids, NULL);
+	free(tracks);
+}
+
+/* Leaves the event open. */
+static inline void event_begin(struct json_stream *json, const char *head,
+			       const struct process *process, uint32_t tid)
+{
+	json_reserve(json);
+	json_separate(json);
+	json_raw(json, head);
+	json_raw(json, ",\"pid\":");
+	json_unsigned(json, process->pid);
+	json_raw(json, ",\"tid\":");
+	json_unsigned(json, tid);
+}
+
+/* Leaves off where the name goes. */
+static inline void slice_begin(const struct exporter *exporter, const char *category,
+			       const struct process *process, uint32_t tid, int64_t from_ns,
+			       int64_t to_ns)
+{
+	struct json_stream *json = exporter->json;
+
+	from_ns = MAX(from_ns, exporter->base_ns);
+	event_begin(json, "\n{\"ph\":\"X\"", process, tid);
+	json_raw(json, ",\"ts\":");
+	json_microseconds(json, from_ns - exporter->base_ns);
+	json_raw(json, ",\"dur\":");
+	json_microseconds(json, MAX(to_ns - from_ns, 0));
+	json_raw(json, ",\"cat\":\"");
+	json_raw(json, category);
+	json_raw(json, "\",\"name\":");
+}
+
+static void thread_name_write(struct json_stream *json, const struct process *process, uint32_t tid,
+			      const char *name)
+{
+	event_begin(json, "\n{\"ph\":\"M\",\"name\":\"thread_name\"", process, tid);
+	json_raw(json, ",\"args\":{\"name\":");
+	json_string(json, name);
+	json_raw(json, "}}");
+}
+
+/* The made-up thread for a lane of @track, or of the gaps if that is NULL. 0 if out of memory. */
+static uint32_t track_tid(struct exporter *exporter, const struct process *process,
+			  const struct gpu_track *track, uint32_t lane)
+{
+	struct process_tracks *tracks = table_get(&exporter->processes, process->serial);
+	const uint64_t key = (uint64_t)(track ? track->number : 0) << 32 | lane;
+	uintptr_t tid = (uintptr_t)table_get(&tracks->tids, key);
+	char name[TRACK_NAME_SIZE + 32] = "Gaps in the record";
+
+	if (tid)
+		return tid;
+	tid = FIRST_MADE_UP_TID + exporter->tids_used++;
+	if (table_put(&tracks->tids, key, (void *)tid))
+		return 0;
+	if (track) {
+		track_name(track, name);
+		sprintf(name + strlen(name), lane == LANE_OF_PENDING ? " pending" : " timers");
+	}
+	if (lane && lane != LANE_OF_PENDING)
+		sprintf(name + strlen(name), " (%u)", lane + 1);
+	thread_name_write(exporter->json, process, tid, name);
+	return tid;
+}
+
+static void operations_write(struct json_stream *json, const struct gpu_track *track,
+			     int64_t operations)
+{
+	json_raw(json, ",\"args\":{\"operations\":");
+	if (operations == OPERATIONS_UNKNOWN)
+		json_raw(json, "null");
+	else
+		json_signed(json, operations);
+	if (track->device != DEVICE_UNKNOWN) {
+		json_raw(json, ",\"device\":");
+		json_signed(json, track->device);
+	}
+	if (track->kind == TRACK_DEVICE || track->kind == TRACK_PROCESS)
+		return;
+	json_raw(json, ",\"stream\":");
+	json_unsigned(json, track->number);
+	json_raw(json, ",\"cuda_stream\":");
+	json_hex(json, track->handle);
+}
+
+static void timer_name_write(struct json_stream *json, const struct gpu_timer *timer)
+{
+	const struct submission *named = NULL;
+
+	/* The first kernel, or failing that the first of anything. */
+	for (size_t i = 0; i < timer->submission_count; i++)
+		if (timer->submissions[i].kernel || !named || !named->kernel)
+			named = &timer->submissions[i];
+	json_raw(json, "\"");
+	if (timer->operations > 1 || (timer->operations == 1 && !named)) {
+		json_signed(json, timer->operations);
+		json_raw(json, named ? " operations: " : " operations");
+	}
+	if (named)
+		json_escaped(json, submission_name(named));
+	else if (timer->operations <= 0)
+		json_raw(json, timer->operations ? "timer" : "empty timer");
+	json_raw(json, named && timer->operations != 1 ? ", ...\"" : "\"");
+}
+
+/* The two ends bind to whichever slice holds their time, and an arrow cannot point back. */
+static void arrow_write(struct exporter *exporter, const struct process *process,
+			const struct submission *from, const struct gpu_timer *timer, uint32_t tid)
+{
+	const int64_t times[] = { from->start_ns + 1,
+				  MAX(from->start_ns + 1, timer->start_ns) + 1 };
+	struct json_stream *json = exporter->json;
+
+	if (from->start_ns < exporter->base_ns || times[1] >= timer->start_ns + timer->duration_ns)
+		return;
+	exporter->flows_used++;
+	for (int end = 0; end < 2; end++) {
+		event_begin(json, end ? "\n{\"ph\":\"f\",\"bp\":\"e\"" : "\n{\"ph\":\"s\"", process,
+			    end ? tid : from->tid);
+		json_raw(json, ",\"cat\":\"ac2g\",\"name\":\"ac2g\",\"id\":");
+		json_unsigned(json, exporter->flows_used);
+		json_raw(json, ",\"ts\":");
+		json_microseconds(json, times[end] - exporter->base_ns);
+		json_raw(json, "}");
+	}
+}
+
+static int on_timer(void *context, const struct process *process, const struct gpu_timer *timer)
+{
+	struct exporter *exporter = context;
+	struct json_stream *json = exporter->json;
+	uint32_t tid;
+
+	/* A timer that is cut short would no longer have the duration that the program read. */
+	if (timer->start_ns < exporter->base_ns)
+		return 0;
+	tid = track_tid(exporter, process, timer->track, timer->lane);
+	if (!tid)
+		return -ENOMEM;
+	slice_begin(exporter, "gpu_event", process, tid, timer->start_ns,
+		    timer->start_ns + timer->duration_ns);
+	timer_name_write(json, timer);
+	operations_write(json, timer->track, timer->operations);
+	json_raw(json, ",\"earliest_us\":");
+	json_microseconds(json, timer->earliest_ns - exporter->base_ns);
+	json_raw(json, ",\"latest_us\":");
+	json_microseconds(json, timer->latest_ns - exporter->base_ns);
+	if (timer->start_correlation) {
+		json_raw(json, ",\"start_correlation\":");
+		json_unsigned(json, timer->start_correlation);
+	}
+	if (timer->stop_correlation) {
+		json_raw(json, ",\"stop_correlation\":");
+		json_unsigned(json, timer->stop_correlation);
+	}
+	json_raw(json, "}}");
+	for (size_t i = timer->submission_count; i--;)
+		arrow_write(exporter, process, &timer->submissions[i], timer, tid);
+	return json->error;
+}
+
+static int on_pending(void *context, const struct process *process, const struct gpu_pending *span)
+{
+	struct exporter *exporter = context;
+	struct json_stream *json = exporter->json;
+	uint32_t tid;
+
+	if (span->to_ns < exporter->from_ns)
+		return 0;
+	tid = track_tid(exporter, process, span->track, LANE_OF_PENDING);
+	if (!tid)
+		return -ENOMEM;
+	slice_begin(exporter, "gpu_pending", process, tid, span->from_ns, span->to_ns);
+	json_string(json, pending_name(span));
+	operations_write(json, span->track, span->operations);
+	json_raw(json, span->unfinished ? ",\"unfinished\":true}}" : "}}");
+	return json->error;
+}
+
+static int gap_write(struct exporter *exporter, const struct process *process,
+		     const struct gap *gap)
+{
+	struct process_tracks *tracks = table_get(&exporter->processes, process->serial);
+	struct json_stream *json = exporter->json;
+	uint32_t lane = 0, tid;
+	int64_t from_ns;
+
+	while (lane < GAP_LANES_MAX - 1 && tracks->gap_ends[lane] > gap->from_ns)
+		lane++;
+	tid = track_tid(exporter, process, NULL, lane);
+	if (!tid)
+		return -ENOMEM;
+	from_ns = MAX(gap->from_ns, tracks->gap_ends[lane]);
+	tracks->gap_ends[lane] = MAX(gap->to_ns, from_ns);
+	slice_begin(exporter, "gap", process, tid, from_ns, gap->to_ns);
+	if (gap->lost) {
+		json_raw(json, "\"lost events\",\"args\":{\"lost\":");
+		json_unsigned(json, gap->lost);
+	} else {
+		json_raw(json, "\"not yet probed\",\"args\":{\"file\":");
+		json_string(json, gap->file);
+	}
+	json_raw(json, "}}");
+	return 0;
+}
+
+static void label_write(struct json_stream *json, const char *key, const char *value)
+{
+	if (!value[0])
+		return;
+	json_raw(json, key);
+	json_string(json, value);
+}
+
+static int process_write(struct exporter *exporter, const struct process *process)
+{
+	struct json_stream *json = exporter->json;
+	char name[PROCESS_NAME_SIZE];
+
+	process_name(process, name);
+	event_begin(json, "\n{\"ph\":\"M\",\"name\":\"process_name\"", process, process->pid);
+	json_raw(json, ",\"args\":{\"name\":");
+	json_string(json, name);
+	label_write(json, ",\"command\":", process->command);
+	label_write(json, ",\"cgroup\":", process->cgroup);
+	label_write(json, ",\"container\":", process->container);
+	if (process->inner_pid) {
+		json_raw(json, ",\"inner_pid\":");
+		json_unsigned(json, process->inner_pid);
+	}
+	if (process->rank >= 0) {
+		json_raw(json, ",\"rank\":");
+		json_signed(json, process->rank);
+	}
+	json_raw(json, "}}");
+	return table_get_or_new(&exporter->processes, process->serial,
+				sizeof(struct process_tracks)) ?
+		       0 :
+		       -ENOMEM;
+}
+
+static int on_item(void *context, const struct item *item)
+{
+	struct exporter *exporter = context;
+	const struct call *call = &item->call;
+
+	switch (item->type) {
+	case ITEM_CALL:
+		if (call->end_ns < exporter->from_ns)
+			return 0;
+		slice_begin(exporter,
+			    call->kind->api == API_RUNTIME ? "cuda_runtime" : "cuda_driver",
+			    item->process, item->tid, call->start_ns, call->end_ns);
+		json_call_write(exporter->json, call);
+		return exporter->json->error;
+	case ITEM_GAP:
+		return item->gap.to_ns < exporter->from_ns ?
+			       0 :
+			       gap_write(exporter, item->process, &item->gap);
+	case ITEM_PROCESS:
+		return process_write(exporter, item->process);
+	case ITEM_PROCESS_END:
+		tracks_free(table_remove(&exporter->processes, item->process->serial));
+		return 0;
+	case ITEM_THREAD:
+		thread_name_write(exporter->json, item->process, item->tid, item->thread.name);
+		return 0;
+	default:
+		return 0;
+	}
+}
+
+static void other_data_write(const struct exporter *exporter, const struct summary *summary)
+{
+	struct json_stream *json = exporter->json;
+
+	json_reserve(json);
+	json_raw(json,
+		 "\n],\n\"displayTimeUnit\":\"ns\",\n\"otherData\":{\"monotonic_base_ns\":\"");
+	json_signed(json, exporter->base_ns);
+	json_raw(json, "\",\"realtime_base_ns\":\"");
+	json_signed(json, exporter->base_ns + summary->info.wall_offset_ns);
+	json_raw(json, "\",\"lost_events\":");
+	json_unsigned(json, summary->lost);
+	json_raw(json, summary->survey.finished ? ",\"finished\":true" : ",\"finished\":false");
+	label_write(json, ",\"host\":", summary->info.host);
+	label_write(json, ",\"kernel\":", summary->info.kernel);
+	json_raw(json, ",\"notes\":");
+	json_array_begin(json);
+	vector_for_each(note, &summary->notes) {
+		json_separate(json);
+		json_string(json, *note);
+	}
+	json_raw(json, "]}}\n");
+}
+
+int perfetto_json_write(struct capture_reader *reader, const struct summary *summary,
+			int descriptor, const struct perfetto_json_options *options)
+{
+	struct exporter exporter = {
+		.json = json_stream_new(descriptor, options->gzip),
+		.base_ns = options->from_ns ?: summary->earliest_ns,
+		.from_ns = options->from_ns,
+	};
+	const struct timeline_sink sink = { on_item, on_timer, on_pending, NULL, &exporter };
+	int error, closing;
+
+	if (!exporter.json)
+		return -ENOMEM;
+	json_raw(exporter.json, "{\"traceEvents\":");
+	json_array_begin(exporter.json);
+	error = timeline_replay(reader, &sink);
+	other_data_write(&exporter, summary);
+	table_clear(&exporter.processes, tracks_free);
+	closing = json_stream_close(exporter.json);
+	return error ?: closing;
+}

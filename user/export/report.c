@@ -1,0 +1,253 @@
+#include "export/report.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/result_names.h"
+#include "base/text.h"
+#include "export/names.h"
+
+#define BRIEF_PROCESSES 16
+#define BRIEF_ROWS 15
+#define BRIEF_NAME_LENGTH 160
+
+struct report {
+	FILE *out;
+	const struct report_options *options;
+	bool shortened;
+	int error;
+};
+
+/* Any bytes, as one line. */
+static void line_write(struct report *report, const char *text, size_t most)
+{
+	char *copy = strndup(text, most);
+
+	if (!copy) {
+		report->error = -ENOMEM;
+		return;
+	}
+	text_make_printable(copy);
+	report->shortened |= strlen(text) > most;
+	fprintf(report->out, "%s%s\n", copy, strlen(text) > most ? "..." : "");
+	free(copy);
+}
+
+static size_t rows_shown(struct report *report, size_t count, size_t most)
+{
+	if (!report->options->brief || count <= most)
+		return count;
+	report->shortened = true;
+	return most;
+}
+
+static void rest_write(const struct report *report, size_t count, size_t shown)
+{
+	if (shown < count)
+		fprintf(report->out, "  ... and %s more\n", text_count(count - shown).text);
+}
+
+static const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
+
+static void calls_write(struct report *report, const struct process_summary *process)
+{
+	const size_t shown = rows_shown(report, process->call_totals.count, BRIEF_ROWS);
+
+	if (shown)
+		fprintf(report->out, "\n  %10s %11s %9s %9s  %s\n", "Total", "Count", "p50", "p99",
+			"Call");
+	for (size_t i = 0; i < shown; i++) {
+		const struct call_total *total = &process->call_totals.items[i];
+		const bool timed = total->durations.count;
+
+		fprintf(report->out, "  %10s %11s %9s %9s  ",
+			text_duration((double)total->total_ns).text, text_count(total->count).text,
+			timed ? text_duration((double)total->p50_ns).text : "-",
+			timed ? text_duration((double)total->p99_ns).text : "-");
+		line_write(report, total->kind->name, SIZE_MAX);
+	}
+	rest_write(report, process->call_totals.count, shown);
+}
+
+static void kernels_write(struct report *report, const struct process_summary *process)
+{
+	const size_t shown = rows_shown(report, process->kernels.count, BRIEF_ROWS);
+
+	if (shown)
+		fprintf(report->out, "\n  %10s %11s %9s %9s  %s\n", "Launches", "Timed", "GPU time",
+			"Mean", "Kernel");
+	for (size_t i = 0; i < shown; i++) {
+		const struct kernel_total *total = &process->kernels.items[i];
+		const double time = (double)total->timed_ns, timed = (double)total->timed_launches;
+
+		fprintf(report->out, "  %10s %11s %9s %9s  ", text_count(total->launches).text,
+			text_count(total->timed_launches).text,
+			timed > 0 ? text_duration(time).text : "-",
+			timed > 0 ? text_duration(time / timed).text : "-");
+		line_write(report, total->kernel->text,
+			   report->options->brief ? BRIEF_NAME_LENGTH : SIZE_MAX);
+	}
+	rest_write(report, process->kernels.count, shown);
+}
+
+static void copies_write(const struct report *report, const struct process_summary *process)
+{
+	for (int i = 1; i <= DIRECTION_COUNT; i++) {
+		const int direction = i % DIRECTION_COUNT;
+		const struct copy_total *total = &process->copies[direction];
+
+		if (!total->count)
+			continue;
+		fprintf(report->out, "  Copied %s: %s in %s call%s",
+			direction ? direction_names[direction] : "in an unknown direction",
+			text_bytes(total->bytes).text, text_count(total->count).text,
+			plural(total->count));
+		if (total->unsized)
+			fprintf(report->out, ", %s of unknown size",
+				text_count(total->unsized).text);
+		fputc('\n', report->out);
+	}
+}
+
+static void failures_write(struct report *report, const struct process_summary *process)
+{
+	const size_t shown = rows_shown(report, process->failures.count, BRIEF_ROWS);
+
+	fprintf(report->out, "  Failed calls:%s\n", shown ? "" : " none");
+	for (size_t i = 0; i < shown; i++) {
+		const struct failure_total *total = &process->failures.items[i];
+		char spare[RESULT_NAME_SIZE];
+
+		fprintf(report->out, "  %10s  %s from ", text_count(total->count).text,
+			result_name(total->kind->api, total->result, spare));
+		line_write(report, total->kind->name, SIZE_MAX);
+	}
+	rest_write(report, process->failures.count, shown);
+}
+
+static void timers_write(const struct report *report, const struct process_summary *process)
+{
+	static const char *const reasons[UNPLACED_REASON_COUNT] = {
+		"recorded where we could not see (before tracing, in a gap or in a graph)",
+		"whose elapsed time contradicts the calls",
+		"overlapping too many others",
+	};
+
+	if (process->timers)
+		fprintf(report->out,
+			"  GPU timers: %s; a kernel is timed where one holds it alone\n",
+			text_count(process->timers).text);
+	else if (process->kernels.count)
+		fputs("  GPU timers: none, so the trace has only upper bounds on GPU time\n",
+		      report->out);
+	for (int reason = 0; reason < UNPLACED_REASON_COUNT; reason++)
+		if (process->unplaced[reason])
+			fprintf(report->out, "  Timers left out: %s %s\n",
+				text_count(process->unplaced[reason]).text, reasons[reason]);
+}
+
+static void caveats_write(const struct report *report, const struct summary *summary,
+			  const struct process_summary *process)
+{
+	FILE *out = report->out;
+
+	if (process->unfinished)
+		fprintf(out, "  Calls not seen to return: %s\n",
+			text_count(process->unfinished).text);
+	if (process->lost)
+		fprintf(out, "  Events lost: %s\n", text_count(process->lost).text);
+	if (process->unprobed_ns)
+		fprintf(out,
+			"  Not yet probed for %s after loading CUDA: calls made then are missing\n",
+			text_duration((double)process->unprobed_ns).text);
+	if (summary->info.call_cost_ns && process->calls)
+		fprintf(out, "  Estimated overhead: %s, %.2f%% of the traced time (%s a call)\n",
+			text_duration((double)process->overhead_ns).text,
+			100.0 * (double)process->overhead_ns /
+				(double)MAX(summary->survey.to_ns - summary->survey.from_ns, 1),
+			text_duration((double)process->overhead_ns /
+				      (double)(process->calls + process->lost))
+				.text);
+}
+
+static void process_write(struct report *report, const struct summary *summary,
+			  const struct process_summary *process)
+{
+	const struct process *about = &process->process;
+	char name[PROCESS_NAME_SIZE];
+
+	process_name(about, name);
+	fprintf(report->out, "\nProcess %u: ", about->pid);
+	line_write(report, name, SIZE_MAX);
+	if (about->inner_pid && about->inner_pid != about->pid)
+		fprintf(report->out, "  Pid %u in its own namespace\n", about->inner_pid);
+	if (about->container[0]) {
+		fputs("  Container ", report->out);
+		line_write(report, about->container, SIZE_MAX);
+	}
+	fprintf(report->out, "  %s call%s over %s\n", text_count(process->calls).text,
+		plural(process->calls),
+		text_duration((double)(process->to_ns - process->from_ns)).text);
+	calls_write(report, process);
+	kernels_write(report, process);
+	fputc('\n', report->out);
+	timers_write(report, process);
+	copies_write(report, process);
+	fprintf(report->out, "  Blocked in synchronisation: %s",
+		text_duration((double)process->blocked_ns).text);
+	if (process->blocking_copy_ns)
+		fprintf(report->out, "; in synchronous copies: %s",
+			text_duration((double)process->blocking_copy_ns).text);
+	fputc('\n', report->out);
+	failures_write(report, process);
+	caveats_write(report, summary, process);
+}
+
+static void notes_write(struct report *report, const struct summary *summary)
+{
+	fprintf(report->out, "\nEvents lost: %s%s\n", text_count(summary->lost).text,
+		summary->lost ?
+			". The ring was full: raise --ring-size, or trace less with --calls." :
+			"");
+	if (!summary->survey.finished)
+		fputs("Note: the capture is unfinished: the tracer was killed or is still running, or "
+		      "the file was truncated. It is read as far as it goes.\n",
+		      report->out);
+	vector_for_each(note, &summary->notes) {
+		fputs("Note: ", report->out);
+		line_write(report, *note, SIZE_MAX);
+	}
+}
+
+int report_write(FILE *out, const struct summary *summary, const struct report_options *options)
+{
+	const time_t began = (summary->info.start_ns + summary->info.wall_offset_ns) / SECOND;
+	struct report report = { .out = out, .options = options };
+	const size_t count = summary->processes.count,
+		     shown = rows_shown(&report, count, BRIEF_PROCESSES);
+	char date[64] = "";
+	struct tm parts;
+
+	if (localtime_r(&began, &parts))
+		strftime(date, sizeof(date), "%F %T %Z", &parts);
+	fprintf(out, "%s CUDA call%s by %s process%s in %s, from %s on ",
+		text_count(summary->calls).text, plural(summary->calls), text_count(count).text,
+		count == 1 ? "" : "es",
+		text_duration((double)(summary->survey.to_ns - summary->survey.from_ns)).text,
+		date);
+	line_write(&report, summary->info.host, SIZE_MAX);
+	for (size_t i = 0; i < shown; i++)
+		process_write(&report, summary, summary->processes.items[i]);
+	if (shown < count)
+		fprintf(out, "\n... and %s more processes\n", text_count(count - shown).text);
+	notes_write(&report, summary);
+	if (report.shortened) {
+		fputs("Everything in full: bpftrace-gpu report ", out);
+		line_write(&report, options->capture_path, SIZE_MAX);
+	}
+	return report.error;
+}

@@ -1,0 +1,166 @@
+#include "timeline/pending.h"
+
+#include "base/clock.h"
+
+/* A synchronisation that finds nothing to wait for takes a few microseconds. */
+#define REAL_WAIT_NS (10 * MICROSECOND)
+
+static int span_close(struct streams *streams, struct open_span *span, int64_t operations,
+		      int64_t to_ns, bool unfinished)
+{
+	/* A call that began before the last span ended may be reported after it. */
+	const int64_t from_ns = MAX(span->from_ns, span->last_to_ns);
+	const struct gpu_pending pending = { &span->track, from_ns, MAX(from_ns, to_ns), operations,
+					     unfinished };
+
+	if (span->from_ns == NOT_OPEN)
+		return 0;
+	if (!span->track.number)
+		span->track.number = ++streams->tracks_used;
+	span->from_ns = NOT_OPEN;
+	span->last_to_ns = pending.to_ns;
+	if (!streams->sink->pending)
+		return 0;
+	return streams->sink->pending(streams->sink->context, streams->process, &pending);
+}
+
+static int stream_close(struct streams *streams, struct stream *stream, int64_t to_ns,
+			bool unfinished)
+{
+	const int64_t operations =
+		stream->has_unseen_work ? OPERATIONS_UNKNOWN :
+					  (int64_t)(stream->work_submitted - stream->work_reported);
+
+	stream_track(stream);
+	stream->has_unseen_work = false;
+	stream->work_reported = stream->work_submitted;
+	return span_close(streams, &stream->pending, operations, to_ns, unfinished);
+}
+
+struct proof {
+	struct streams *streams;
+	int64_t time_ns;
+};
+
+static int node_proven(const struct node *node, void *context)
+{
+	const struct proof *proof = context;
+
+	if (!node->stream || node->work_count != node->stream->work_submitted ||
+	    node->stream->pending.from_ns == NOT_OPEN)
+		return 0;
+	return stream_close(proof->streams, node->stream, proof->time_ns, false);
+}
+
+static int prove(struct streams *streams, uint32_t node, const struct call *call, bool alone)
+{
+	const enum call_op op = call->kind->op;
+	struct node *target;
+
+	if (node == NO_NODE)
+		return 0;
+	target = &streams->order.nodes.items[node];
+	if (alone && !(target->flags & NODE_PROVEN) &&
+	    call->end_ns - call->start_ns >= REAL_WAIT_NS &&
+	    (op == OP_DEVICE_SYNC || op == OP_STREAM_SYNC || op == OP_EVENT_SYNC))
+		target->flags |= NODE_AWAITED;
+	return order_prove(&streams->order, node, call->end_ns, node_proven,
+			   &(struct proof){ streams, call->end_ns });
+}
+
+int pending_prove(struct streams *streams, uint32_t node, const struct call *call)
+{
+	return prove(streams, node, call, true);
+}
+
+int pending_prove_context(struct streams *streams, struct context *context, const struct call *call)
+{
+	struct order *order = &streams->order;
+	size_t busy = 0;
+	int error = 0;
+
+	context->used = true;
+	vector_for_each(stream, &streams->all)
+		busy += (*stream)->pending.from_ns != NOT_OPEN &&
+			context_root((*stream)->context) == context;
+	vector_for_each(entry, &streams->all) {
+		const struct stream *stream = *entry;
+
+		/* Of several busy streams, we cannot tell which one the call waited for. */
+		if (!error && context_root(stream->context) == context)
+			error = prove(streams,
+				      order_submitted_by(order, stream->tail, call->start_ns), call,
+				      busy == 1 && stream->pending.from_ns != NOT_OPEN);
+	}
+	vector_for_each(entry, &streams->contexts.all) {
+		if (context_root(*entry) != context)
+			continue;
+		if ((*entry)->used && !error)
+			error = span_close(streams, &(*entry)->unknown, OPERATIONS_UNKNOWN,
+					   call->end_ns, false);
+		(*entry)->unknown.from_ns = NOT_OPEN;
+	}
+	return error;
+}
+
+void pending_go_blind(struct streams *streams, int64_t time_ns)
+{
+	streams->blind.from_ns = MIN(streams->blind.from_ns, time_ns);
+}
+
+/* The handle may name another stream by now, so only its device can vouch for the old work. */
+static int stream_forget(struct streams *streams, struct stream *stream, int64_t time_ns)
+{
+	int error;
+
+	if (stream->pending.from_ns != NOT_OPEN && !stream->context)
+		pending_go_blind(streams, time_ns);
+	error = stream_close(streams, stream, time_ns, true);
+	stream->tail = NO_NODE;
+	if (stream->pending.track.kind == TRACK_STREAM) {
+		stream->context = NULL;
+		stream->blocking = false;
+		stream->retired = true;
+	}
+	return error;
+}
+
+int pending_note_gap(struct streams *streams, const struct gap *gap)
+{
+	struct contexts *contexts = &streams->contexts;
+	const bool hides_state = (gap->flags & GAP_HIDES_STATE) || streams->captures.count;
+	int error = 0;
+
+	contexts->unseen_from_ns = MIN(contexts->unseen_from_ns, gap->from_ns);
+	vector_for_each(context, &contexts->all)
+		(*context)->unknown.from_ns = MIN((*context)->unknown.from_ns, gap->from_ns);
+	if (hides_state) {
+		table_clear(&streams->captures, NULL);
+		if (contexts_forget_choices(contexts, gap->to_ns))
+			pending_go_blind(streams, gap->from_ns);
+	}
+	vector_for_each(entry, &streams->all) {
+		struct stream *stream = *entry;
+
+		stream->has_unseen_work |= stream->pending.from_ns != NOT_OPEN;
+		if (!error && hides_state)
+			error = stream_forget(streams, stream, gap->from_ns);
+		else if (!error && !stream->context && !stream->retired)
+			error = streams_add_unseen(streams, stream, gap->from_ns);
+	}
+	return error;
+}
+
+int pending_finish(struct streams *streams, int64_t end_ns)
+{
+	int error = span_close(streams, &streams->blind, OPERATIONS_UNKNOWN, end_ns, true);
+
+	vector_for_each(stream, &streams->all)
+		error = error ?: stream_close(streams, *stream, end_ns, true);
+	vector_for_each(context, &streams->contexts.all) {
+		if (!error && (*context)->used)
+			error = span_close(streams, &(*context)->unknown, OPERATIONS_UNKNOWN,
+					   end_ns, true);
+	}
+	return error;
+}

@@ -1,0 +1,318 @@
+#include "timeline/timeline.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "capture/reader.h"
+#include "timeline/pending.h"
+#include "timeline/timers.h"
+
+/* Nodes that are solved together, shared out among the processes. */
+#define WINDOW_TOTAL 131072
+#define WINDOW_MAX 32768
+#define WINDOW_MIN 512
+/* A timer that was running when we attached is drawn if it began at most this long before. */
+#define LOOK_BACK_NS (60 * SECOND)
+#define GROUPS_WITH_WORK (GROUP_LAUNCH | GROUP_COPY | GROUP_GRAPH)
+
+struct process_model {
+	struct streams streams;
+	struct events events;
+	struct timers timers;
+	int64_t gap_until_ns; /* a call that began before this raced calls that we did not see */
+	size_t settled_size;  /* nodes and ties, after the last compaction */
+};
+
+struct timeline {
+	struct capture_info info;
+	struct timeline_sink sink;
+	struct table processes;
+};
+
+static void model_free(void *pointer)
+{
+	struct process_model *model = pointer;
+
+	timers_clear(&model->timers);
+	events_clear(&model->events);
+	streams_clear(&model->streams);
+	free(model);
+}
+
+struct timeline *timeline_new(const struct capture_info *info, const struct timeline_sink *sink)
+{
+	struct timeline *timeline = malloc(sizeof(*timeline));
+
+	if (timeline)
+		*timeline = (struct timeline){ .info = *info, .sink = *sink };
+	return timeline;
+}
+
+void timeline_free(struct timeline *timeline)
+{
+	if (timeline)
+		table_clear(&timeline->processes, model_free);
+	free(timeline);
+}
+
+static int model_note_gap(struct process_model *model, const struct gap *gap)
+{
+	if (!gap->flags)
+		return 0;
+	model->gap_until_ns = MAX(model->gap_until_ns, gap->to_ns);
+	model->events.epoch++;
+	return pending_note_gap(&model->streams, gap);
+}
+
+/* For a call that we saw, but whose effect we cannot follow. */
+static int model_note_doubt(struct process_model *model, const struct call *call)
+{
+	return model_note_gap(model, &(struct gap){ .from_ns = call->start_ns,
+						    .to_ns = call->end_ns,
+						    .flags = GAP_HIDES_WORK });
+}
+
+static int model_begin(struct timeline *timeline, const struct process *process)
+{
+	const struct capture_info *info = &timeline->info;
+	struct process_model *model =
+		table_get_or_new(&timeline->processes, process->serial, sizeof(*model));
+
+	if (!model)
+		return -ENOMEM;
+	streams_init(&model->streams, process, &timeline->sink);
+	model->events.streams = &model->streams;
+	model->timers.events = &model->events;
+	model->timers.floor_ns = MAX(info->start_ns - LOOK_BACK_NS, 0);
+	/* cuBLAS and its like hold private runtimes, and show only in the driver. */
+	model->timers.sees_all_work =
+		(info->groups & GROUPS_WITH_WORK) == GROUPS_WITH_WORK && (info->apis & API_DRIVER);
+	if (!model->timers.sees_all_work)
+		pending_go_blind(&model->streams, info->start_ns);
+	if (!process->attached_ns)
+		return 0;
+	return model_note_gap(model, &(struct gap){ .from_ns = info->start_ns,
+						    .to_ns = process->attached_ns,
+						    .flags = GAP_HIDES_WORK | GAP_HIDES_STATE });
+}
+
+static int model_submit(struct process_model *model, struct host_thread *thread,
+			const struct item *item)
+{
+	const struct call *call = &item->call;
+	struct streams *streams = &model->streams;
+	struct stream *stream;
+	uint32_t before;
+	bool raced;
+	int error;
+
+	if (call->kind->op == OP_UNPLACED_WORK ||
+	    call->kind->takes_stream != call_has(call, FIELD_STREAM))
+		return model_note_doubt(model, call);
+	if ((call->kind->op == OP_COPY || call->kind->op == OP_MEMSET) &&
+	    call_has(call, FIELD_BYTES) && !call->fields[FIELD_BYTES])
+		return 0;
+	error = streams_of_call(streams, thread, call, &stream);
+	if (error || streams_is_capturing(streams, stream))
+		return error;
+	model->events.replays += call->kind->op == OP_GRAPH_LAUNCH;
+	before = order_submitted_by(&streams->order, stream->tail, call->start_ns);
+	raced = before != stream->tail;
+	error = streams_add_work(streams, stream, item);
+	/* Of the synchronous copies, only one to the host is sure to have waited. */
+	if (error || call->kind->takes_stream ||
+	    call_field(call, FIELD_DIRECTION) != DIRECTION_DTOH || !call_succeeded(call) ||
+	    call->start_ns < model->gap_until_ns)
+		return error;
+	return pending_prove(streams, raced ? before : stream->tail, call);
+}
+
+static int model_capture(struct process_model *model, struct host_thread *thread,
+			 const struct call *call)
+{
+	struct streams *streams = &model->streams;
+	struct stream *stream;
+	const int error = streams_of_call(streams, thread, call, &stream);
+
+	if (error)
+		return error;
+	if (call->kind->op == OP_CAPTURE_BEGIN) {
+		stream->capture = call->correlation;
+		return table_put(&streams->captures, stream->capture, model);
+	}
+	/* A capture that has gone wrong ends with an error, but ends. */
+	if (table_remove(&streams->captures, stream->capture) || !call_succeeded(call))
+		return 0;
+	/* It began unseen, so what we took for work and waits since then was neither. */
+	model->events.epoch++;
+	return streams_forget_order(streams);
+}
+
+static int model_synchronise(struct process_model *model, struct host_thread *thread,
+			     const struct call *call)
+{
+	struct streams *streams = &model->streams;
+	struct context *context;
+	struct stream *stream;
+
+	if (call->start_ns < model->gap_until_ns)
+		return 0;
+	switch (call->kind->op) {
+	case OP_EVENT_SYNC:
+	case OP_EVENT_QUERY:
+		return pending_prove(
+			streams,
+			events_find(&model->events, call_field(call, FIELD_EVENT), call->start_ns),
+			call);
+	case OP_EVENT_ELAPSED:
+		return timers_observe(&model->timers, call);
+	case OP_STREAM_SYNC:
+	case OP_STREAM_QUERY:
+		return streams_of_call(streams, thread, call, &stream) ?:
+									 pending_prove(streams,
+										       order_submitted_by(&streams->order, stream->tail,
+													  call->start_ns),
+										       call);
+	default:
+		return contexts_of_call(&streams->contexts, thread, call, &context) ?:
+			       pending_prove_context(streams, context, call);
+	}
+}
+
+static int model_observe_call(struct process_model *model, const struct item *item)
+{
+	const struct call *call = &item->call;
+	const enum call_op op = call->kind->op;
+	const bool submits = op >= OP_LAUNCH && op <= OP_UNPLACED_WORK;
+	struct host_thread *thread;
+	int error;
+
+	/* A call that did not return may have done its work all the same. */
+	if (!call_succeeded(call) && op != OP_CAPTURE_END &&
+	    !(submits && (call->flags & CALL_UNFINISHED)))
+		return 0;
+	thread = contexts_thread(&model->streams.contexts, item->tid, 0);
+	if (!thread)
+		return -ENOMEM;
+	if (submits)
+		return model_submit(model, thread, item);
+	switch (op) {
+	case OP_DEVICE_SYNC ... OP_EVENT_QUERY:
+	case OP_EVENT_ELAPSED:
+	case OP_DEVICE_RESET:
+		return model_synchronise(model, thread, call);
+	case OP_STREAM_WAIT ... OP_EVENT_RECORD:
+	case OP_EVENT_TO_GRAPH:
+	case OP_EVENT_TO_PEER:
+		error = events_observe(&model->events, thread, item);
+		/* A call in the gap may have recorded the event after this one did. */
+		model->events.epoch += call->start_ns < model->gap_until_ns;
+		return error;
+	case OP_STREAM_CREATE:
+		return streams_create(&model->streams, thread, call);
+	case OP_STREAM_DESTROY:
+		streams_destroy(&model->streams, call_field(call, FIELD_STREAM));
+		return 0;
+	case OP_CAPTURE_BEGIN:
+	case OP_CAPTURE_END:
+		return model_capture(model, thread, call);
+	case OP_CONTEXT_DESTROY:
+		return model_synchronise(model, thread, call) ?:
+			       contexts_observe(&model->streams.contexts, thread, call);
+	default:
+		return contexts_observe(&model->streams.contexts, thread, call);
+	}
+}
+
+/* Places the older timers and forgets what no later call can refer to. */
+static int model_settle(struct process_model *model, size_t window)
+{
+	struct order *order = &model->streams.order;
+	const size_t size = order->nodes.count + model->timers.ties.count + order->edges.count / 8;
+	uint32_t cut;
+	int error;
+
+	if (size < model->settled_size + MAX(window, model->settled_size / 2) +
+			    model->events.by_handle.count / 8 &&
+	    (model->streams.all.count < STREAMS_MAX / 2 || size < model->settled_size + WINDOW_MIN))
+		return 0;
+	/* Many reads of few events must not pile up either. */
+	cut = order->nodes.count - (model->timers.ties.count > 2 * order->nodes.count ?
+					    0 :
+					    MIN(order->nodes.count, window / 2));
+	error = timers_place(&model->timers, cut);
+	if (error)
+		return error;
+	streams_mark_kept(&model->streams);
+	events_mark_kept(&model->events);
+	timers_mark_kept(&model->timers);
+	error = order_compact(order, cut);
+	if (error)
+		return error;
+	streams_renumber(&model->streams);
+	events_renumber(&model->events);
+	model->settled_size =
+		order->nodes.count + model->timers.ties.count + order->edges.count / 8;
+	return timers_renumber(&model->timers);
+}
+
+static int model_observe(struct timeline *timeline, struct process_model *model,
+			 const struct item *item)
+{
+	const size_t window =
+		MIN(MAX(WINDOW_TOTAL / timeline->processes.count, WINDOW_MIN), WINDOW_MAX);
+	int error;
+
+	switch (item->type) {
+	case ITEM_CALL:
+		error = model_observe_call(model, item);
+		if (error == -E2BIG) {
+			pending_go_blind(&model->streams, item->call.start_ns);
+			model->timers.sees_all_work = false;
+			error = 0;
+		}
+		return error ?: model_settle(model, window);
+	case ITEM_GAP:
+		return model_note_gap(model, &item->gap) ?: model_settle(model, window);
+	case ITEM_THREAD:
+		return contexts_thread(&model->streams.contexts, item->tid, item->thread.born_ns) ?
+			       0 :
+			       -ENOMEM;
+	case ITEM_THREAD_END:
+		streams_end_thread(&model->streams, item->tid);
+		return 0;
+	default:
+		error = timers_place(&model->timers, NO_NODE) ?:
+				pending_finish(&model->streams, item->end_ns);
+		model_free(table_remove(&timeline->processes, item->process->serial));
+		return error;
+	}
+}
+
+int timeline_observe(struct timeline *timeline, const struct item *item)
+{
+	const struct timeline_sink *sink = &timeline->sink;
+	const bool ends = item->type == ITEM_PROCESS_END;
+	int error = sink->item && !ends ? sink->item(sink->context, item) : 0;
+
+	if (error || item->type == ITEM_NOTE)
+		return error;
+	if (item->type == ITEM_PROCESS)
+		return model_begin(timeline, item->process);
+	error = model_observe(timeline, table_get(&timeline->processes, item->process->serial),
+			      item);
+	return !error && sink->item && ends ? sink->item(sink->context, item) : error;
+}
+
+int timeline_replay(struct capture_reader *reader, const struct timeline_sink *sink)
+{
+	struct timeline *timeline = timeline_new(capture_reader_info(reader), sink);
+	int result = timeline ? 0 : -ENOMEM;
+	struct item item;
+
+	capture_reader_rewind(reader);
+	while (!result && (result = capture_reader_next(reader, &item)) > 0)
+		result = timeline_observe(timeline, &item);
+	timeline_free(timeline);
+	return result;
+}

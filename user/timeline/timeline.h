@@ -1,0 +1,96 @@
+/*
+ * Works out what the GPU did from the calls of each process; docs/gpu-time.md gives the reasoning.
+ * Items go in one by one and results come out once they are settled, not in the order of time.
+ * Memory does not grow with the length of the capture.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "capture/items.h"
+
+#define DEVICE_UNKNOWN (-1)
+#define OPERATIONS_UNKNOWN (-1)
+#define LANES_MAX 1024
+
+enum track_kind {
+	TRACK_STREAM,
+	TRACK_LEGACY_STREAM,
+	TRACK_THREAD_STREAM,
+	TRACK_DEVICE,
+	TRACK_PROCESS,
+};
+
+struct gpu_track {
+	enum track_kind kind;
+	uint32_t number; /* from 1, and unique in its process */
+	int device;
+	uint32_t tid;	 /* of the thread that first used it */
+	uint64_t handle; /* of a stream */
+};
+
+struct submission {
+	uint64_t correlation;
+	int64_t start_ns; /* of its call */
+	const struct kernel_name *kernel;
+	uint32_t tid;
+	enum call_op op;
+};
+
+/* A pair of the program's own events, whose elapsed time it read. */
+struct gpu_timer {
+	const struct gpu_track *track;
+	uint32_t lane; /* timers of one lane do not overlap */
+	int64_t start_ns;
+	int64_t earliest_ns;
+	int64_t latest_ns;
+	int64_t duration_ns;
+	uint64_t start_correlation; /* of the record calls; 0 for one that we did not see */
+	uint64_t stop_correlation;
+	int64_t operations;
+	/* The last of those operations, latest first. */
+	const struct submission *submissions;
+	size_t submission_count;
+	/* Set on the tightest timer around a launch that has it to itself. */
+	const struct kernel_name *sole_kernel;
+};
+
+/* Work may have been outstanding anywhere in this span. Those of one track do not overlap. */
+struct gpu_pending {
+	const struct gpu_track *track;
+	int64_t from_ns;
+	int64_t to_ns;
+	int64_t operations;
+	bool unfinished; /* nothing had proved it done when the process or the capture ended */
+};
+
+enum unplaced_reason {
+	UNPLACED_UNSEEN,       /* recorded before the trace, in a gap, in a graph or by a peer */
+	UNPLACED_CONTRADICTED, /* the elapsed time does not fit what the calls prove */
+	UNPLACED_CROWDED,      /* more than LANES_MAX overlap */
+	UNPLACED_REASON_COUNT
+};
+
+/* Takes the results; an error stops the timeline. No pointer outlives the call. All optional. */
+struct timeline_sink {
+	/* Each item, passed on. The results for a process all come before its end. */
+	int (*item)(void *context, const struct item *item);
+	int (*timer)(void *context, const struct process *process, const struct gpu_timer *timer);
+	int (*pending)(void *context, const struct process *process,
+		       const struct gpu_pending *span);
+	int (*unplaced)(void *context, const struct process *process, enum unplaced_reason reason);
+	void *context;
+};
+
+struct timeline;
+
+struct timeline *timeline_new(const struct capture_info *info, const struct timeline_sink *sink);
+void timeline_free(struct timeline *timeline);
+
+/* Items must be as a capture reader gives them. */
+int timeline_observe(struct timeline *timeline, const struct item *item);
+
+struct capture_reader;
+
+/* Runs a whole capture through a new timeline. */
+int timeline_replay(struct capture_reader *reader, const struct timeline_sink *sink);

@@ -1,0 +1,99 @@
+/* The members of kernel types that the BPF programs read. libbpf relocates them at load. */
+#pragma once
+
+#include <stdbool.h>
+#include <linux/types.h>
+#include <linux/bpf.h>
+
+#include "x86_64.h"
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+	int counter;
+} atomic_t;
+
+typedef struct {
+	unsigned int val;
+} kuid_t;
+
+struct ns_common {
+	unsigned int inum;
+};
+
+struct pid_namespace {
+	struct ns_common ns;
+};
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+struct xol_area {
+	unsigned long vaddr;
+};
+
+struct uprobes_state {
+	struct xol_area *xol_area;
+};
+
+struct mm_struct {
+	unsigned long exec_vm;
+	struct uprobes_state uprobes_state;
+};
+
+struct signal_struct {
+	atomic_t live;
+};
+
+struct sigaction {
+	void *sa_handler;
+};
+
+struct k_sigaction {
+	struct sigaction sa;
+};
+
+struct sighand_struct {
+	struct k_sigaction action[64];
+};
+
+struct cred {
+	kuid_t euid;
+};
+
+struct uprobe_task {
+	unsigned long vaddr;
+};
+
+struct trace_uprobe {
+	unsigned long offset;
+};
+
+struct uprobe_dispatch_data {
+	struct trace_uprobe *tu;
+};
+
+struct task_struct {
+	int pid;
+	int tgid;
+	unsigned int ptrace;
+	__u64 start_time;
+	char comm[16];
+	struct mm_struct *mm;
+	struct task_struct *real_parent;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	struct signal_struct *signal;
+	struct sighand_struct *sighand;
+	const struct cred *cred;
+	struct uprobe_task *utask;
+};
+
+#pragma clang attribute pop

@@ -1,0 +1,38 @@
+/* Where x86-64 keeps arguments, results and return addresses. */
+#pragma once
+
+struct pt_regs {
+	unsigned long r10;
+	unsigned long r9;
+	unsigned long r8;
+	unsigned long ax;
+	unsigned long cx;
+	unsigned long dx;
+	unsigned long si;
+	unsigned long di;
+	unsigned long orig_ax;
+	unsigned long ip;
+	unsigned long sp;
+} __attribute__((preserve_access_index));
+
+#define SYSCALL_MMAP 9
+#define syscall_number(regs) ((regs)->orig_ax)
+#define syscall_fourth_argument(regs) ((regs)->r10)
+
+#define call_address(regs) ((regs)->ip)
+#define call_result(regs) ((regs)->ax)
+/* At entry the stack pointer is at the return address, and the stack arguments follow. */
+#define call_stack_pointer(regs) ((regs)->sp)
+#define call_stack_arguments(regs) ((regs)->sp + 8)
+#define call_stack_pointer_from_return(regs) ((regs)->sp - 8)
+
+static inline __attribute__((always_inline)) void call_registers(const struct pt_regs *regs,
+								 __u64 *words)
+{
+	words[0] = regs->di;
+	words[1] = regs->si;
+	words[2] = regs->dx;
+	words[3] = regs->cx;
+	words[4] = regs->r8;
+	words[5] = regs->r9;
+}
