@@ -36,6 +36,6 @@ $(UNIT_TESTS): %: %.o $(UNIT_SUPPORT) $(ARCHIVE)
 $(UNIT_OBJECTS): $(BUILD)/%.o: %.c
 	$(call msg,CC,$@)
 	$(Q)mkdir -p $(@D)
-	$(Q)$(CC) -std=gnu11 $(WARNINGS) $(CFLAGS) $(INCLUDES) -Itests/unit -MD -MP -c -o $@ $<
+	$(Q)$(CC) -std=gnu11 $(WARNINGS) -Wno-unused-parameter $(CFLAGS) $(INCLUDES) -Itests/unit -MD -MP -c -o $@ $<
 
 -include $(UNIT_OBJECTS:.o=.d)
