@@ -44,7 +44,7 @@ static int elf_read(const struct elf_file *file, void *data, size_t size, uint64
 		offset > INT64_MAX ? 0 : pread(file->descriptor, data, size, (off_t)offset);
 
 	if (got < 0)
-		return -errno;
+		return errno > 0 ? -errno : -EIO;
 	return (size_t)got == size ? 0 : -ENOEXEC;
 }
 

@@ -76,22 +76,27 @@ int pending_prove(struct streams *streams, uint32_t node, const struct call *cal
 int pending_prove_context(struct streams *streams, struct context *context, const struct call *call)
 {
 	struct order *order = &streams->order;
-	size_t busy = 0;
+	size_t busy = 0, left = 0;
 	int error = 0;
 
 	context->used = true;
-	vector_for_each(stream, &streams->all)
+	vector_for_each(stream, &streams->unproven)
 		busy += (*stream)->pending.from_ns != NOT_OPEN &&
 			context_root((*stream)->context) == context;
-	vector_for_each(entry, &streams->all) {
-		const struct stream *stream = *entry;
+	vector_for_each(entry, &streams->unproven) {
+		struct stream *stream = *entry;
 
 		/* Of several busy streams, we cannot tell which one the call waited for. */
 		if (!error && context_root(stream->context) == context)
 			error = prove(streams,
 				      order_submitted_by(order, stream->tail, call->start_ns), call,
 				      busy == 1 && stream->pending.from_ns != NOT_OPEN);
+		stream->unproven = stream->tail != NO_NODE &&
+				   !(order->nodes.items[stream->tail].flags & NODE_PROVEN);
+		if (stream->unproven)
+			streams->unproven.items[left++] = stream;
 	}
+	streams->unproven.count = left;
 	vector_for_each(entry, &streams->contexts.all) {
 		if (context_root(*entry) != context)
 			continue;

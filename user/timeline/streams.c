@@ -30,6 +30,7 @@ void streams_clear(struct streams *streams)
 		stream_free(*stream);
 	vector_free(&streams->all);
 	vector_free(&streams->ahead_of_legacy);
+	vector_free(&streams->unproven);
 	table_clear(&streams->by_handle, NULL);
 	table_clear(&streams->captures, NULL);
 	contexts_clear(&streams->contexts);
@@ -248,7 +249,10 @@ static int stream_append(struct streams *streams, struct stream *stream, struct 
 	error = order_add(&streams->order, node);
 	if (!error && node->previous == stream->tail)
 		stream->tail = order_last(&streams->order);
-	return error;
+	if (error || stream->unproven)
+		return error;
+	stream->unproven = true;
+	return vector_push(&streams->unproven, stream);
 }
 
 static int stream_append_call(struct streams *streams, struct stream *stream,
@@ -356,6 +360,13 @@ void streams_renumber(struct streams *streams)
 			streams->ahead_of_legacy.items[left++] = *entry;
 	}
 	streams->ahead_of_legacy.count = left;
+	left = 0;
+	vector_for_each(entry, &streams->unproven) {
+		(*entry)->unproven = (*entry)->referenced;
+		if ((*entry)->referenced)
+			streams->unproven.items[left++] = *entry;
+	}
+	streams->unproven.count = left;
 	left = 0;
 	vector_for_each(entry, &streams->all) {
 		struct stream *stream = *entry;

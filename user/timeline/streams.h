@@ -4,13 +4,14 @@
 #include "timeline/contexts.h"
 #include "timeline/order.h"
 
-#define STREAMS_MAX 16384
+#define STREAMS_MAX 65536
 
 struct stream {
 	struct open_span pending;
 	struct context *context; /* NULL until we see it made, or launched on */
 	bool blocking;		 /* known to take turns with the legacy stream */
 	bool ahead_of_legacy;	 /* has nodes that the legacy stream has not yet waited for */
+	bool unproven;		 /* is in the list of that name */
 	bool has_unseen_work;
 	bool retired;
 	bool referenced;
@@ -30,6 +31,7 @@ struct streams {
 	struct contexts contexts;
 	VECTOR(struct stream *) all;
 	VECTOR(struct stream *) ahead_of_legacy;
+	VECTOR(struct stream *) unproven; /* all whose last node is, and perhaps others */
 	struct table by_handle;
 	struct table captures;	/* that are open */
 	struct open_span blind; /* work that no synchronisation can be shown to cover */

@@ -20,7 +20,7 @@ struct process_model {
 	struct events events;
 	struct timers timers;
 	int64_t gap_until_ns; /* a call that began before this raced calls that we did not see */
-	size_t settled_size;  /* nodes and ties, after the last compaction */
+	size_t settled_size;  /* after the last compaction */
 };
 
 struct timeline {
@@ -224,22 +224,29 @@ static int model_observe_call(struct process_model *model, const struct item *it
 	}
 }
 
+static size_t model_size(const struct process_model *model)
+{
+	const struct streams *streams = &model->streams;
+
+	return streams->order.nodes.count + streams->order.edges.count / 8 + streams->all.count +
+	       model->timers.ties.count;
+}
+
 /* Places the older timers and forgets what no later call can refer to. */
 static int model_settle(struct process_model *model, size_t window)
 {
 	struct order *order = &model->streams.order;
-	const size_t size = order->nodes.count + model->timers.ties.count + order->edges.count / 8;
-	uint32_t cut;
+	/* It goes over all that is kept, so it has to wait for growth in proportion. */
+	const size_t growth =
+		MAX(window, model->settled_size / 2) + model->events.by_handle.count / 8;
+	uint32_t cut = order->nodes.count;
 	int error;
 
-	if (size < model->settled_size + MAX(window, model->settled_size / 2) +
-			    model->events.by_handle.count / 8 &&
-	    (model->streams.all.count < STREAMS_MAX / 2 || size < model->settled_size + WINDOW_MIN))
+	if (model_size(model) < model->settled_size + growth)
 		return 0;
-	/* Many reads of few events must not pile up either. */
-	cut = order->nodes.count - (model->timers.ties.count > 2 * order->nodes.count ?
-					    0 :
-					    MIN(order->nodes.count, window / 2));
+	/* The newest nodes wait for what later calls prove, unless many reads of them pile up. */
+	if (model->timers.ties.count <= 2 * order->nodes.count)
+		cut -= MIN(cut, window / 2);
 	error = timers_place(&model->timers, cut);
 	if (error)
 		return error;
@@ -251,8 +258,7 @@ static int model_settle(struct process_model *model, size_t window)
 		return error;
 	streams_renumber(&model->streams);
 	events_renumber(&model->events);
-	model->settled_size =
-		order->nodes.count + model->timers.ties.count + order->edges.count / 8;
+	model->settled_size = model_size(model);
 	return timers_renumber(&model->timers);
 }
 
@@ -260,7 +266,7 @@ static int model_observe(struct timeline *timeline, struct process_model *model,
 			 const struct item *item)
 {
 	const size_t window =
-		MIN(MAX(WINDOW_TOTAL / timeline->processes.count, WINDOW_MIN), WINDOW_MAX);
+		MIN(MAX(WINDOW_TOTAL / (timeline->processes.count ?: 1), WINDOW_MIN), WINDOW_MAX);
 	int error;
 
 	switch (item->type) {
