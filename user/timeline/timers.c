@@ -43,14 +43,38 @@ static int timers_give_up(const struct timers *timers, enum unplaced_reason reas
 	return streams->sink->unplaced(streams->sink->context, streams->process, reason);
 }
 
-static uint64_t tie_key(const struct tie *tie)
+/* The node of a record that we did not see is made anew after each graph launch. */
+static uint32_t tie_only_seen_end(const struct timers *timers, const struct tie *tie)
 {
+	const struct node *nodes = timers->events->streams->order.nodes.items;
+
+	if (!nodes[tie->start].stream == !nodes[tie->stop].stream)
+		return NO_NODE;
+	return nodes[tie->start].stream ? tie->start : tie->stop;
+}
+
+/* The same for every read of one pair of records. */
+static uint64_t tie_key(const struct timers *timers, const struct tie *tie)
+{
+	const uint32_t seen = tie_only_seen_end(timers, tie);
+
+	if (seen != NO_NODE)
+		return 1ULL << 63 | (uint64_t)seen << 32 | table_mix(tie->duration_ns, 0);
 	return (uint64_t)MIN(tie->start, tie->stop) << 32 | MAX(tie->start, tie->stop);
+}
+
+static bool tie_can_be_read_again(const struct timers *timers, const struct tie *tie)
+{
+	const struct node *nodes = timers->events->streams->order.nodes.items;
+	const uint32_t seen = tie_only_seen_end(timers, tie);
+
+	return NODE_CURRENT & (seen == NO_NODE ? nodes[tie->start].flags & nodes[tie->stop].flags :
+						 nodes[seen].flags);
 }
 
 static int timers_index(struct timers *timers, size_t place)
 {
-	return table_put(&timers->by_nodes, tie_key(&timers->ties.items[place]),
+	return table_put(&timers->by_nodes, tie_key(timers, &timers->ties.items[place]),
 			 (void *)(place + 1));
 }
 
@@ -78,7 +102,7 @@ int timers_observe(struct timers *timers, const struct call *call)
 	tie = (struct tie){ .start = elapsed < 0 ? second : first,
 			    .stop = elapsed < 0 ? first : second,
 			    .duration_ns = llround(fabs((double)elapsed) * MILLISECOND) };
-	known = (size_t)table_get(&timers->by_nodes, tie_key(&tie));
+	known = (size_t)table_get(&timers->by_nodes, tie_key(timers, &tie));
 	if (!known)
 		return vector_push(&timers->ties, tie) ?:
 							 timers_index(timers, timers->ties.count - 1);
@@ -267,14 +291,12 @@ void timers_mark_kept(struct timers *timers)
 	size_t left = 0, excess = 0;
 
 	vector_for_each(tie, &timers->ties)
-		excess += tie->placed &&
-			  (nodes[tie->start].flags & nodes[tie->stop].flags & NODE_CURRENT);
+		excess += tie->placed && tie_can_be_read_again(timers, tie);
 	excess -= MIN(excess, PLACED_KEPT_MAX);
 	vector_for_each(tie, &timers->ties) {
 		uint32_t at = tie->stop;
 
-		if (tie->placed &&
-		    !(nodes[tie->start].flags & nodes[tie->stop].flags & NODE_CURRENT))
+		if (tie->placed && !tie_can_be_read_again(timers, tie))
 			continue;
 		if (tie->placed && excess) {
 			excess--;
