@@ -1,9 +1,11 @@
 #include "export/names.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #define COMMAND_SHOWN 100
+#define KERNEL_SHOWN 80
 
 const char *const direction_names[DIRECTION_COUNT] = { "unknown", "HtoH", "HtoD",
 						       "DtoH",	  "DtoD", "PtoP" };
@@ -34,7 +36,7 @@ void process_name(const struct process *process, char name[PROCESS_NAME_SIZE])
 		sprintf(name + length, " (rank %d)", process->rank);
 }
 
-const char *submission_name(const struct submission *submission)
+static const char *submission_name(const struct submission *submission)
 {
 	if (submission->kernel)
 		return submission->kernel->text;
@@ -48,6 +50,50 @@ const char *submission_name(const struct submission *submission)
 	default:
 		return "operation";
 	}
+}
+
+/* Where the parameters of a demangled function begin, or else its length. */
+static size_t length_without_parameters(const char *name)
+{
+	const size_t length = strlen(name);
+	int depth = 0;
+
+	for (size_t at = length; at && name[length - 1] == ')'; at--) {
+		depth += (name[at - 1] == ')') - (name[at - 1] == '(');
+		if (!depth)
+			return at - 1;
+	}
+	return length;
+}
+
+const char *timer_name(const struct gpu_timer *timer, char spare[TIMER_NAME_SIZE])
+{
+	const struct submission *named = NULL;
+	const char *name;
+	size_t length;
+
+	/* The first kernel, or failing that the first of anything. */
+	for (size_t i = 0; i < timer->submission_count; i++)
+		if (timer->submissions[i].kernel || !named || !named->kernel)
+			named = &timer->submissions[i];
+	if (!named && timer->operations <= 0)
+		return timer->operations ? "timer" : "empty timer";
+	if (!named) {
+		sprintf(spare, "%" PRId64 " operations", timer->operations);
+		return spare;
+	}
+	name = submission_name(named);
+	if (timer->operations == 1)
+		return name;
+	name += strncmp(name, "void ", 5) == 0 ? 5 : 0;
+	length = length_without_parameters(name);
+	length = sprintf(spare, "%.*s%s", length > KERNEL_SHOWN ? KERNEL_SHOWN : (int)length, name,
+			 length > KERNEL_SHOWN ? "..." : "");
+	if (timer->operations > 1)
+		sprintf(spare + length, " +%" PRId64 " more", timer->operations - 1);
+	else
+		sprintf(spare + length, " and perhaps more");
+	return spare;
 }
 
 const char *pending_name(const struct gpu_pending *span)

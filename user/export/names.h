@@ -7,6 +7,7 @@
 
 #define TRACK_NAME_SIZE 128
 #define PROCESS_NAME_SIZE 256
+#define TIMER_NAME_SIZE 128
 
 extern const char *const direction_names[DIRECTION_COUNT];
 
@@ -14,6 +15,6 @@ extern const char *const direction_names[DIRECTION_COUNT];
 void track_name(const struct gpu_track *track, char name[TRACK_NAME_SIZE]);
 /* "python3 train.py (rank 2)". May hold any bytes. */
 void process_name(const struct process *process, char name[PROCESS_NAME_SIZE]);
-/* The kernel, or what else the operation is. */
-const char *submission_name(const struct submission *submission);
+/* Its one operation, or "gemm<float> +5 more", which is then written to @spare. */
+const char *timer_name(const struct gpu_timer *timer, char spare[TIMER_NAME_SIZE]);
 const char *pending_name(const struct gpu_pending *span);

@@ -9,10 +9,15 @@
 /* Tracks that are no thread need ids above those of all real threads. */
 #define FIRST_MADE_UP_TID 5000000
 #define LANE_OF_PENDING LANES_MAX
+#define TIDS_PER_TRACK (LANES_MAX + 1)
+#define TRACKS_MAX ((INT32_MAX - FIRST_MADE_UP_TID) / TIDS_PER_TRACK)
 #define GAP_LANES_MAX 16
 
 struct process_tracks {
-	struct table tids; /* by track number and lane */
+	/* Perfetto sorts by tid, so each track has a block of them, in the order of their numbers.
+	 */
+	VECTOR(uint32_t) first_tids;
+	struct table named;
 	int64_t gap_ends[GAP_LANES_MAX];
 };
 
@@ -20,7 +25,7 @@ struct exporter {
 	struct json_stream *json;
 	int64_t base_ns;
 	int64_t from_ns;
-	uint32_t tids_used;
+	uint32_t tracks_used;
 	uint64_t flows_used;
 	struct table processes;
 };
@@ -29,7 +34,8 @@ static void tracks_free(void *pointer)
 {
 	struct process_tracks *tracks = pointer;
 
-	table_clear(&tracks->tids, NULL);
+	table_clear(&tracks->named, NULL);
+	vector_free(&tracks->first_tids);
 	free(tracks);
 }
 
@@ -78,14 +84,19 @@ static uint32_t track_tid(struct exporter *exporter, const struct process *proce
 			  const struct gpu_track *track, uint32_t lane)
 {
 	struct process_tracks *tracks = table_get(&exporter->processes, process->serial);
-	const uint64_t key = (uint64_t)(track ? track->number : 0) << 32 | lane;
-	uintptr_t tid = (uintptr_t)table_get(&tracks->tids, key);
+	const uint32_t number = track ? track->number : 0;
 	char name[TRACK_NAME_SIZE + 32] = "Gaps in the record";
+	uint32_t tid;
 
-	if (tid)
+	while (tracks->first_tids.count <= number)
+		if (vector_push(&tracks->first_tids, FIRST_MADE_UP_TID + exporter->tracks_used++ %
+										 TRACKS_MAX *
+										 TIDS_PER_TRACK))
+			return 0;
+	tid = tracks->first_tids.items[number] + lane;
+	if (table_get(&tracks->named, tid))
 		return tid;
-	tid = FIRST_MADE_UP_TID + exporter->tids_used++;
-	if (table_put(&tracks->tids, key, (void *)tid))
+	if (table_put(&tracks->named, tid, tracks))
 		return 0;
 	if (track) {
 		track_name(track, name);
@@ -117,26 +128,6 @@ static void operations_write(struct json_stream *json, const struct gpu_track *t
 	json_hex(json, track->handle);
 }
 
-static void timer_name_write(struct json_stream *json, const struct gpu_timer *timer)
-{
-	const struct submission *named = NULL;
-
-	/* The first kernel, or failing that the first of anything. */
-	for (size_t i = 0; i < timer->submission_count; i++)
-		if (timer->submissions[i].kernel || !named || !named->kernel)
-			named = &timer->submissions[i];
-	json_raw(json, "\"");
-	if (timer->operations > 1 || (timer->operations == 1 && !named)) {
-		json_signed(json, timer->operations);
-		json_raw(json, named ? " operations: " : " operations");
-	}
-	if (named)
-		json_escaped(json, submission_name(named));
-	else if (timer->operations <= 0)
-		json_raw(json, timer->operations ? "timer" : "empty timer");
-	json_raw(json, named && timer->operations != 1 ? ", ...\"" : "\"");
-}
-
 /* The two ends bind to whichever slice holds their time, and an arrow cannot point back. */
 static void arrow_write(struct exporter *exporter, const struct process *process,
 			const struct submission *from, const struct gpu_timer *timer, uint32_t tid)
@@ -163,6 +154,7 @@ static int on_timer(void *context, const struct process *process, const struct g
 {
 	struct exporter *exporter = context;
 	struct json_stream *json = exporter->json;
+	char name[TIMER_NAME_SIZE];
 	uint32_t tid;
 
 	/* A timer that is cut short would no longer have the duration that the program read. */
@@ -173,7 +165,7 @@ static int on_timer(void *context, const struct process *process, const struct g
 		return -ENOMEM;
 	slice_begin(exporter, "gpu_event", process, tid, timer->start_ns,
 		    timer->start_ns + timer->duration_ns);
-	timer_name_write(json, timer);
+	json_string(json, timer_name(timer, name));
 	operations_write(json, timer->track, timer->operations);
 	json_raw(json, ",\"earliest_us\":");
 	json_microseconds(json, timer->earliest_ns - exporter->base_ns);
