@@ -39,7 +39,8 @@ def true_trace():
         "copy": call("cudaMemcpyAsync", 50, 1, bytes=4096),
         "start": call("cudaEventRecord", 100, 2),
         "launch": call("cudaLaunchKernel", 110, 3, kernel=KERNEL, grid=[1, 1, 1]),
-        "stop": call("cudaEventRecord", 120, 4),
+        "stop": call("cudaEventRecord", 120, 4, event="0x10"),
+        "wait": call("cudaEventSynchronize", 130, 8, event="0x10"),
         "read": call("cudaEventElapsedTime", 230, 5),
         "after the window": call("cudaLaunchKernel", 2000, 6, kernel="late", grid=[1, 1, 1]),
         "timer": event("gpu_event", KERNEL, 120, 102, **bounds),
@@ -93,6 +94,14 @@ def test_a_falsehood_fails_its_own_comparison(part, changes, expected):
     for key, value in changes.items():
         (slices[part] if key in ("ts", "dur") else slices[part]["args"])[key] = value
     assert failed_checks(slices) == expected
+
+
+@pytest.mark.parametrize(("ts", "handle"), [(225, "0x10"), (130, "0x20")])
+def test_a_timer_that_was_not_waited_on_need_only_be_in_bounds(ts, handle):
+    slices = true_trace()
+    slices["timer"]["ts"] = slices["timer"]["args"]["earliest_us"] = 95
+    slices["wait"] = call("cudaEventSynchronize", ts, 8, event=handle)
+    assert failed_checks(slices) == set()
 
 
 def test_a_timer_that_was_read_must_have_a_slice():

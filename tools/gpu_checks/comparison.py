@@ -2,6 +2,7 @@
 
 import statistics
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gpu_checks.truth import Operation, Truth
@@ -9,6 +10,8 @@ from gpu_checks.verdict import Verdict, failed, judged
 from measuring.tracer import Slice, Trace
 
 MEDIAN_ERROR_NS = 10_000
+# A shorter wait cannot be told from a call that returned at once.
+REAL_WAIT_NS = 20_000
 EXAMPLES = 3
 
 
@@ -68,11 +71,13 @@ class Placement:
     beyond_bounds_ns: int
     range_ns: int
     bounds_ns: int
+    waited_on: bool
 
 
-def place(timer: Slice, base_ns: int, kernels: list[Operation]) -> Placement:
+def place(timer: Slice, base_ns: int, kernels: list[Operation], waits: list[Slice]) -> Placement:
     true_latest = min(kernel.start_ns for kernel in kernels)
-    true_earliest = max(kernel.end_ns for kernel in kernels) - timer.duration_ns
+    work_end_ns = max(kernel.end_ns for kernel in kernels)
+    true_earliest = work_end_ns - timer.duration_ns
     earliest, latest = (base_ns + round(timer.args[k] * 1000) for k in ("earliest_us", "latest_us"))
     return Placement(
         error_ns=max(0, true_earliest - timer.start_ns, timer.start_ns - true_latest),
@@ -82,39 +87,54 @@ def place(timer: Slice, base_ns: int, kernels: list[Operation]) -> Placement:
         ),
         range_ns=true_latest - true_earliest,
         bounds_ns=latest - earliest,
+        waited_on=any(wait.start_ns + REAL_WAIT_NS < work_end_ns for wait in waits),
     )
 
 
 def placements(recording: Recording) -> list[Placement]:
     trace, truth = recording.trace, recording.truth
     calls = {call.args["correlation"]: call for call in recording.calls()}
+    waits = [call for call in calls.values() if call.name.endswith("EventSynchronize")]
     found = []
     for timer in (each for each in trace.slices if each.category == "gpu_event"):
         start, stop = (calls.get(timer.args.get(f"{end}_correlation")) for end in ("start", "stop"))
         if not start or not stop:
             continue
         inside = [k for k in truth.kernels if start.start_ns < k.submitted_ns < stop.start_ns]
+        own_waits = [
+            wait
+            for wait in waits
+            if wait.start_ns > stop.start_ns and wait.args["event"] == stop.args["event"]
+        ]
         if inside:
-            found.append(place(timer, trace.base_ns, inside))
+            found.append(place(timer, trace.base_ns, inside, own_waits))
     return found
 
 
+def median_us(nanoseconds: Iterable[int]) -> float:
+    return statistics.median(nanoseconds) / 1e3
+
+
 def placement(recording: Recording) -> Verdict:
-    truth = recording.truth
+    """Bounds must always hold. The estimate must be close only where the program waited."""
     placed = placements(recording)
-    reads = sum("EventElapsedTime" in call.name for call in recording.calls())
+    reads = sum(call.name.endswith("EventElapsedTime") for call in recording.calls())
     if not placed or len(placed) != reads:
         return failed(f"{len(placed)} timers hold true kernels, of {reads} that the program read")
-    outside = sum(each.beyond_bounds_ns > truth.tolerance_ns for each in placed)
-    error_ns = statistics.median(each.error_ns for each in placed)
+    tolerance_ns = recording.truth.tolerance_ns
+    outside = sum(each.beyond_bounds_ns > tolerance_ns for each in placed)
+    reason = (
+        f"{outside} of {reads} timers miss their bounds by over {tolerance_ns / 1e3:g} us "
+        f"(worst {max(each.beyond_bounds_ns for each in placed) / 1e3:.1f}); "
+        f"median bounds {median_us(each.bounds_ns for each in placed):.1f} us wide, "
+        f"truth known to {median_us(each.range_ns for each in placed):.1f} us; "
+    )
+    errors = [each.error_ns for each in placed if each.waited_on]
+    if not errors:
+        return judged(not outside, reason + "the program never had to wait for one")
     return judged(
-        not outside and error_ns <= MEDIAN_ERROR_NS + truth.tolerance_ns,
-        f"{outside} of {reads} timers outside their bounds (worst "
-        f"{max(each.beyond_bounds_ns for each in placed) / 1e3:.1f} us, "
-        f"{truth.tolerance_ns / 1e3:g} allowed for {truth.source}); medians: start error at least "
-        f"{error_ns / 1e3:.1f} us, truth known to "
-        f"{statistics.median(each.range_ns for each in placed) / 1e3:.1f} us, bounds "
-        f"{statistics.median(each.bounds_ns for each in placed) / 1e3:.1f} us wide",
+        not outside and statistics.median(errors) <= MEDIAN_ERROR_NS + tolerance_ns,
+        reason + f"median start error {median_us(errors):.1f} us for the {len(errors)} waited on",
     )
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 # CUPTI maps the GPU's clock onto the host's by interpolation. The allowance is a guess.
 CUPTI_TOLERANCE_NS = 10_000
+# The simulator's times are exact, but a timer's duration, which they are set against, is rounded.
+SIMULATOR_TOLERANCE_NS = 1000
 
 
 @dataclass(frozen=True)
@@ -97,4 +99,11 @@ def from_simulator(log: Path, window: dict[str, int]) -> Truth:
             if w["kind"] == kind
         ]
 
-    return Truth("the simulator", 0, begin_ns, end_ns, operations("kernel"), operations("copy"))
+    return Truth(
+        "the simulator",
+        SIMULATOR_TOLERANCE_NS,
+        begin_ns,
+        end_ns,
+        operations("kernel"),
+        operations("copy"),
+    )

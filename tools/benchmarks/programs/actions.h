@@ -1,6 +1,5 @@
 /* The things that the benchmark's caller can repeat. */
-#ifndef BENCH_ACTIONS_H
-#define BENCH_ACTIONS_H
+#pragma once
 
 struct action {
 	const char *name;
@@ -11,5 +10,3 @@ struct action {
 
 /* NULL for an unknown name. */
 const struct action *action_find(const char *name);
-
-#endif

@@ -7,8 +7,7 @@
  *
  * The answer gives the times, on CLOCK_MONOTONIC, between which all of that work lies.
  */
-#ifndef GPU_CHECK_SERVE_H
-#define GPU_CHECK_SERVE_H
+#pragma once
 
 #include <cuda_runtime.h>
 #include <dlfcn.h>
@@ -93,5 +92,3 @@ static inline int serve(void (*step)(void))
 	}
 	return 0;
 }
-
-#endif

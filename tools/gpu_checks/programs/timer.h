@@ -1,6 +1,5 @@
 /* A pair of events round a stretch of work, as applications time themselves. */
-#ifndef GPU_CHECK_TIMER_H
-#define GPU_CHECK_TIMER_H
+#pragma once
 
 #include "serve.h"
 
@@ -36,5 +35,3 @@ class Timer
 	cudaStream_t stream;
 	cudaEvent_t started, stopped;
 };
-
-#endif

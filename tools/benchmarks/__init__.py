@@ -1,0 +1,1 @@
+"""The scenarios of tools/bench. docs/performance.md describes their method."""

@@ -1,0 +1,162 @@
+"""The time that each way of tracing adds to one call, side by side."""
+
+import re
+import signal
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.bench import DRIVER, NESTED, PROGRAMS, RUNTIME, Bench, Workload, interleaved
+from benchmarks.caller import FLAT_OUT, PACED, Caller
+from benchmarks.summary import require_all_recorded
+from measuring.child import Child, wait_until
+from measuring.estimates import Estimate, median_with_quartiles
+from measuring.markdown import table
+
+ROUNDS = 15
+ROUND_MS = 100
+PACES = {"20,000 a second": PACED, "flat out": FLAT_OUT}
+BELOW_BPFTRACE = 10
+ABOVE_EMPTY_PROBES = 1.3
+
+# Kernel, grid, block, shared memory and stream. Three of them are on the stack, or packed in pairs.
+BPFTRACE_ARGUMENTS = {
+    "cudaLaunchKernel": ("arg0", "arg1", "arg2", "arg3", "arg4", "sarg0", "sarg1"),
+    "cuLaunchKernel": ("arg0", "arg1", "arg2", "arg3", "arg4", "arg5", "sarg0", "sarg1", "sarg2"),
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    untraced: list[float]
+    empty_probes: list[float]
+    bpftrace: list[float]
+    product: list[float]
+
+    def added(self, traced: list[float]) -> Estimate:
+        baseline = statistics.median(self.untraced)
+        return median_with_quartiles([sample - baseline for sample in traced])
+
+    def cells(self) -> list[str]:
+        empty, bpftrace, product = map(self.added, (self.empty_probes, self.bpftrace, self.product))
+        saving, excess = bpftrace.value / product.value, product.value / empty.value
+        return [
+            f"{statistics.median(self.untraced):,.0f}",
+            *(f"{added:,.0f}" for added in (empty, bpftrace, product)),
+            f"{saving:.1f}x, {verdict(saving >= BELOW_BPFTRACE)}",
+            f"{excess:.2f}x, {verdict(excess <= ABOVE_EMPTY_PROBES)}",
+        ]
+
+
+def verdict(met: bool) -> str:
+    return "met" if met else "**missed**"
+
+
+def bpftrace_script(library: Path, symbol: str) -> str:
+    """As cheap as such a script gets: one map entry on the way in, one line on the way out."""
+    arguments = BPFTRACE_ARGUMENTS[symbol]
+    formats = " %lx" * len(arguments)
+    saved = ", ".join(f"$call.{index + 1}" for index in range(len(arguments)))
+    return f"""
+        uprobe:{library}:{symbol} {{ @call[tid] = (nsecs, {", ".join(arguments)}); }}
+        uretprobe:{library}:{symbol} {{
+            $call = @call[tid];
+            if (!$call.0) {{ return; }}
+            printf("{symbol} %d{formats} = %d in %lu ns\\n", tid, {saved}, retval, nsecs - $call.0);
+        }}"""
+
+
+@contextmanager
+def under_bpftrace(caller: Caller, workload: Workload, notes: list[str]) -> Iterator[Child]:
+    library, symbol = workload.calls[0]
+    output = library.with_name("bpftrace.txt")
+    output.touch()
+
+    def printed() -> int:
+        with output.open() as lines:
+            return sum(line.startswith(symbol) for line in lines)
+
+    def is_printing() -> bool:
+        if bpftrace.process.poll() is not None:
+            raise bpftrace.failure()
+        caller.run(0, FLAT_OUT)
+        return printed() > 0
+
+    script = bpftrace_script(library, symbol)
+    with Child(["bpftrace", "-p", caller.pid, "-o", output, "-e", script]) as bpftrace:
+        wait_until(is_printing, "bpftrace to attach")
+        yield bpftrace
+        bpftrace.process.send_signal(signal.SIGINT)
+        bpftrace.finish()
+        losses = re.findall(r"^Lost (\d+) events", output.read_text() + bpftrace.errors(), re.M)
+    notes.append(f"bpftrace printed {printed():,} calls and lost {sum(map(int, losses)):,}")
+
+
+def wait_until_idle(tracer: Child) -> None:
+    """Keeps one contender's backlog out of the next one's round."""
+
+    def processor_ns() -> int:
+        threads = Path(f"/proc/{tracer.pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads)
+
+    def is_idle() -> bool:
+        before = processor_ns()
+        time.sleep(0.02)
+        return processor_ns() - before < 2_000_000
+
+    wait_until(is_idle, f"{tracer.name} to catch up")
+
+
+def compare(bench: Bench, workload: Workload) -> tuple[dict[str, Comparison], list[str]]:
+    """Four processes, each on its own libraries and under its own tracer, take turns."""
+    notes: list[str] = []
+    capture = bench.scratch / "overhead.bgt"
+    copies = [bench.private(workload) for _ in range(4)]
+    with ExitStack() as stack:
+        callers = [Caller(stack.enter_context(Child(copy.command()))) for copy in copies]
+        _, floor, printed, recorded = callers
+
+        product = stack.enter_context(bench.tracer.attached(recorded.pid, capture))
+        sites: list[Path | int] = []
+        for own_library, (library, symbol) in zip(
+            copies[1].libraries, copies[3].calls, strict=True
+        ):
+            in_file, in_function = recorded.probed_site(library, symbol)
+            sites += [own_library, in_file]
+            notes.append(f"probed at `{symbol}+{in_function}`")
+        stack.enter_context(Child([PROGRAMS / "empty-probes", floor.pid, *sites])).line()
+        bpftrace = stack.enter_context(under_bpftrace(printed, copies[2], notes))
+
+        comparisons = {}
+        for pace, rate in PACES.items():
+            samples: dict[Caller, list[float]] = {caller: [] for caller in callers}
+            for caller in interleaved(callers, bench.rounds(ROUNDS)):
+                samples[caller].append(caller.run(bench.milliseconds(ROUND_MS), rate).mean_ns)
+                wait_until_idle(bpftrace if caller is printed else product)
+            comparisons[pace] = Comparison(*samples.values())
+
+    require_all_recorded(bench.tracer.report(capture), recorded.actions)
+    return comparisons, [*notes, f"bpftrace-gpu recorded all {recorded.actions:,}"]
+
+
+def overhead(bench: Bench) -> str:
+    """Added time per call"""
+    rows, notes = [], []
+    for workload in (RUNTIME, DRIVER, NESTED):
+        comparisons, remarks = compare(bench, workload)
+        rows += [[workload.title, pace, *result.cells()] for pace, result in comparisons.items()]
+        notes.append(f"- {workload.title}: {'; '.join(remarks)}.")
+    headings = [
+        "kernel launch on",
+        "pace",
+        "untraced, ns",
+        "empty probes add",
+        "bpftrace adds",
+        "bpftrace-gpu adds",
+        f"less than bpftrace (at least {BELOW_BPFTRACE}x)",
+        f"of empty probes (at most {ABOVE_EMPTY_PROBES}x)",
+    ]
+    return table(headings, rows) + "\n\n" + "\n".join(notes)

@@ -1,0 +1,27 @@
+"""Reads counts from the tracer's summary. An export of a flat-out run would be gigabytes."""
+
+import re
+
+from measuring import MeasurementError
+
+
+def _count(summary: str, pattern: str) -> int:
+    found = re.search(pattern, summary, re.MULTILINE)
+    if not found:
+        raise MeasurementError(f"the summary has no line like {pattern}")
+    return int(found[1].replace(",", ""))
+
+
+def recorded_calls(summary: str) -> int:
+    return _count(summary, r"^([\d,]+) CUDA calls? by ")
+
+
+def lost_events(summary: str) -> int:
+    return _count(summary, r"^Events lost: ([\d,]+)")
+
+
+def require_all_recorded(summary: str, made: int) -> None:
+    """A tracer that drops calls would look cheap."""
+    recorded, lost = recorded_calls(summary), lost_events(summary)
+    if recorded != made or lost:
+        raise MeasurementError(f"{recorded:,} of {made:,} calls were recorded, and {lost:,} lost")
