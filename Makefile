@@ -17,7 +17,7 @@ BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_x86 -Iinclude -Ivmlinux
 # Static, so that the binary needs only glibc where it runs.
 LIBRARIES := -Wl,-Bstatic -lbpf -lelf -lzstd -lz -lcapstone -liberty -Wl,-Bdynamic -lm -pthread
 
-SOURCES := $(wildcard user/*/*.c)
+SOURCES := $(filter-out user/agent/%,$(wildcard user/*/*.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
 SKELETON := $(BUILD)/bpf/tracer.skel.h
@@ -58,4 +58,4 @@ clean:
 	$(Q)rm -rf $(BUILD)
 
 -include $(OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)
--include tests/simgpu/simgpu.mk tools/tools.mk tests/tests.mk
+-include user/agent/agent.mk tests/simgpu/simgpu.mk tools/tools.mk tests/tests.mk
