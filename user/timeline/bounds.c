@@ -64,7 +64,7 @@ static void solver_link(struct solver *solver, const struct tie *ties, size_t ti
 	uint32_t used = 0;
 
 	memset(solver->first_arc, 0xff, solver->count * sizeof(*solver->first_arc));
-	for (const struct tie *tie = ties; tie < ties + tie_count; tie++) {
+	for (const struct tie *tie = ties; tie && tie < ties + tie_count; tie++) {
 		const int64_t least = tie->duration_ns - slack(tie),
 			      most = tie->duration_ns + slack(tie);
 
