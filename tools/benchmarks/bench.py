@@ -47,6 +47,7 @@ DRIVER = Workload(
     "driver-launch",
     ((DEPS / "driver-595/cuda-compat/libcuda.so.1", "cuLaunchKernel"),),
 )
+BOTH = Workload("real runtime and driver", "driver-launch", RUNTIME.calls + DRIVER.calls)
 NESTED = Workload("simulated runtime and driver", "runtime-launch", SIMULATED_CALLS)
 TIMED_STEPS = Workload("simulated timed steps", "timed-step", SIMULATED_CALLS)
 
@@ -60,8 +61,9 @@ class Bench:
     def rounds(self, count: int) -> int:
         return 2 if self.quick else count
 
-    def milliseconds(self, length: int) -> int:
-        return length // 20 if self.quick else length
+    def scaled(self, amount: int) -> int:
+        """A length of time, or a number of processes."""
+        return max(1, amount // 20) if self.quick else amount
 
     def private(self, workload: Workload) -> Workload:
         """The workload on its own copies of its libraries: a probe belongs to a file."""

@@ -30,7 +30,7 @@ def measure(bench: Bench, workload: Workload, rate: int) -> list[str]:
     with Child(bench.private(workload).command()) as child:
         caller = Caller(child)
         with bench.tracer.attached(caller.pid, capture):
-            caller.run(bench.milliseconds(LENGTH_MS), rate)
+            caller.run(bench.scaled(LENGTH_MS), rate)
     calls = recorded_calls(bench.tracer.report(capture))
     seconds = [
         median_seconds(bench, lambda: bench.tracer.report(capture)),

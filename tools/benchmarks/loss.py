@@ -11,7 +11,7 @@ LENGTH_MS = 5000
 
 def flood(bench: Bench, workload: Workload) -> list[str]:
     capture = bench.scratch / "loss.bgt"
-    milliseconds = bench.milliseconds(LENGTH_MS)
+    milliseconds = bench.scaled(LENGTH_MS)
     with Child(bench.private(workload).command()) as child:
         caller = Caller(child)
         with bench.tracer.attached(caller.pid, capture):

@@ -1,41 +1,18 @@
 """The collector's peak memory, for a short capture and one ten times as long."""
 
-import contextlib
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
 
 from benchmarks.bench import TIMED_STEPS, Bench
 from benchmarks.caller import Caller
 from benchmarks.summary import recorded_calls
+from benchmarks.usage import Resident, resident
 from measuring.child import Child
 from measuring.markdown import table
 
 SHORT_MS = 1500
 STEPS_A_SECOND = 4000
 TARGET_MB = 64
-
-
-@dataclass
-class Resident:
-    own_bytes: int = 0
-    ring_bytes: int = 0
-
-
-def resident(pid: int) -> Resident:
-    now = Resident()
-    is_ring = False
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        for line in Path(f"/proc/{pid}/smaps").read_text().splitlines():
-            key, _, rest = line.partition(" ")
-            if not key.endswith(":"):
-                is_ring = line.endswith("bpf-map")
-            elif key == "Rss:" and is_ring:
-                now.ring_bytes += int(rest.split()[0]) * 1024
-            elif key == "Rss:":
-                now.own_bytes += int(rest.split()[0]) * 1024
-    return now
 
 
 def peak(pid: int) -> Resident:
@@ -66,7 +43,7 @@ def collect(bench: Bench, milliseconds: int) -> list[str]:
 
 def memory(bench: Bench) -> str:
     """The collector's peak memory, with export and summary (simulated GPU)"""
-    short = bench.milliseconds(SHORT_MS)
+    short = bench.scaled(SHORT_MS)
     headings = [
         "seconds",
         "calls",

@@ -12,6 +12,7 @@ from pathlib import Path
 from benchmarks.bench import DRIVER, NESTED, PROGRAMS, RUNTIME, Bench, Workload, interleaved
 from benchmarks.caller import FLAT_OUT, PACED, Caller
 from benchmarks.summary import require_all_recorded
+from benchmarks.usage import processor_ns
 from measuring.child import Child, wait_until
 from measuring.estimates import Estimate, median_with_quartiles
 from measuring.markdown import table
@@ -98,14 +99,10 @@ def under_bpftrace(caller: Caller, workload: Workload, notes: list[str]) -> Iter
 def wait_until_idle(tracer: Child) -> None:
     """Keeps one contender's backlog out of the next one's round."""
 
-    def processor_ns() -> int:
-        threads = Path(f"/proc/{tracer.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads)
-
     def is_idle() -> bool:
-        before = processor_ns()
+        before = processor_ns(tracer.pid)
         time.sleep(0.02)
-        return processor_ns() - before < 2_000_000
+        return processor_ns(tracer.pid) - before < 2_000_000
 
     wait_until(is_idle, f"{tracer.name} to catch up")
 
@@ -134,7 +131,7 @@ def compare(bench: Bench, workload: Workload) -> tuple[dict[str, Comparison], li
         for pace, rate in PACES.items():
             samples: dict[Caller, list[float]] = {caller: [] for caller in callers}
             for caller in interleaved(callers, bench.rounds(ROUNDS)):
-                samples[caller].append(caller.run(bench.milliseconds(ROUND_MS), rate).mean_ns)
+                samples[caller].append(caller.run(bench.scaled(ROUND_MS), rate).mean_ns)
                 wait_until_idle(bpftrace if caller is printed else product)
             comparisons[pace] = Comparison(*samples.values())
 

@@ -15,8 +15,9 @@ from measuring.markdown import table
 
 ROUNDS = 7
 ROUND_MS = 60
-SYSTEM_CALLS = {
+ACTIONS = {
     "`getppid`": "getppid",
+    "a page fault and `madvise`": "page-fault",
     "`mmap` of code and `munmap`": "map-code",
     "`fork`, `exit` and `wait`": "fork",
 }
@@ -34,7 +35,7 @@ def added(untraced: list[float], traced: list[float]) -> str:
 
 
 def bystander(bench: Bench) -> str:
-    """Time added to the system calls of a process that is not traced"""
+    """Time added to a process that does not use CUDA"""
     capture = bench.scratch / "bystander.bgt"
     command = bench.private(RUNTIME).command()
 
@@ -44,32 +45,46 @@ def bystander(bench: Bench) -> str:
             yield
 
     @contextmanager
+    def everything() -> Iterator[None]:
+        with Child(command) as child:
+            Caller(child)
+            with bench.tracer.tracing(["-a"], capture):
+                yield
+
+    @contextmanager
     def launched() -> Iterator[None]:
         with bench.tracer.launch(command, capture) as tracer:
             Caller(tracer)
             yield
             tracer.finish()
 
-    states: list[Callable[[], AbstractContextManager[None]]] = [nullcontext, attached, launched]
+    states: list[Callable[[], AbstractContextManager[None]]] = [
+        nullcontext,
+        attached,
+        launched,
+        everything,
+    ]
     samples: dict[object, list[float]] = {}
     with ExitStack() as stack:
         callers = {
             title: Caller(stack.enter_context(Child([PROGRAMS / "caller", action])))
-            for title, action in SYSTEM_CALLS.items()
+            for title, action in ACTIONS.items()
         }
         for state in interleaved(states, bench.rounds(ROUNDS)):
             with state():
                 for title, caller in callers.items():
-                    done = caller.run(bench.milliseconds(ROUND_MS), FLAT_OUT)
+                    done = caller.run(bench.scaled(ROUND_MS), FLAT_OUT)
                     samples.setdefault((title, state), []).append(done.mean_ns)
 
     rows = []
-    for title in SYSTEM_CALLS:
+    for title in ACTIONS:
         alone, *traced = (samples[title, state] for state in states)
         rows.append(
             [title, f"{median_with_quartiles(alone):,.0f}", *(added(alone, t) for t in traced)]
         )
-    return table(["call", "no tracer, ns", "beside `-p PID`", "beside `-- COMMAND`"], rows)
+    return table(
+        ["action", "no tracer, ns", "beside `-p PID`", "beside `-- COMMAND`", "under `-a`"], rows
+    )
 
 
 def time_script(bench: Bench, script: str, traced: bool) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 import json
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -53,13 +53,16 @@ class Tracer:
     binary: Path
 
     @contextmanager
-    def attached(self, pid: int, output: Path) -> Iterator[Child]:
-        """Traces `pid` for the length of the block. The files are whole once it ends."""
-        with Child([self.binary, "-p", pid, "-f", "-o", output]) as tracer:
+    def tracing(self, options: Command, output: Path) -> Iterator[Child]:
+        """Traces for the length of the block. The files are whole once it ends."""
+        with Child([self.binary, *options, "-f", "-o", output]) as tracer:
             wait_until(lambda: is_tracing(tracer), "the tracer to attach")
             yield tracer
             tracer.process.send_signal(signal.SIGINT)
             tracer.finish()
+
+    def attached(self, pid: int, output: Path) -> AbstractContextManager[Child]:
+        return self.tracing(["-p", pid], output)
 
     def launch(
         self, command: Command, output: Path, environment: Environment | None = None

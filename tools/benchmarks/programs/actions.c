@@ -32,6 +32,7 @@ static struct {
 
 static typeof(&cuLaunchKernel) driver_launch;
 static int executable;
+static volatile char *scratch_page;
 
 static void *find(const char *name)
 {
@@ -114,6 +115,20 @@ static void ask_for_parent(void)
 	getppid();
 }
 
+static void map_scratch_page(void)
+{
+	scratch_page =
+		mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (scratch_page == MAP_FAILED)
+		err(1, "mmap");
+}
+
+static void fault_in_page(void)
+{
+	*scratch_page = 1;
+	madvise((void *)scratch_page, PAGE_BYTES, MADV_DONTNEED);
+}
+
 static void open_executable(void)
 {
 	executable = open("/proc/self/exe", O_RDONLY);
@@ -145,6 +160,7 @@ const struct action *action_find(const char *name)
 		{ "driver-launch", prepare_driver, launch_by_driver },
 		{ "timed-step", prepare_step, timed_step },
 		{ "getppid", NULL, ask_for_parent },
+		{ "page-fault", map_scratch_page, fault_in_page },
 		{ "map-code", open_executable, map_code },
 		{ "fork", NULL, fork_and_wait },
 	};
