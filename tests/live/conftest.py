@@ -1,15 +1,33 @@
 """Fixtures that the live tests share."""
 
+import tempfile
+from pathlib import Path
+
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "puppet")
 
 from harness import Session
+from puppet import Puppets
+from stage import Stage
 
 
 @pytest.fixture
 def session(tmp_path, tmp_path_factory):
     """Runs the product and its targets in an empty folder."""
     started = Session(tmp_path, tmp_path_factory.mktemp("logs"))
+    yield started
+    started.close()
+
+
+@pytest.fixture(scope="session")
+def stage():
+    with tempfile.TemporaryDirectory(prefix="bpftrace-gpu-tests-") as folder:
+        yield Stage(Path(folder))
+
+
+@pytest.fixture
+def puppets(session, stage):
+    started = Puppets(session, stage)
     yield started
     started.close()

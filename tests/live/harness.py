@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -19,6 +20,7 @@ TPQ = REPO / "tests/perfetto/tpq"
 
 # Only a test that is about to fail waits this long.
 PATIENCE_S = 60
+NOBODY = 65534
 
 
 def require(condition, reason):
@@ -28,6 +30,10 @@ def require(condition, reason):
     if os.environ.get("CI") == "true":
         pytest.fail(reason, pytrace=False)
     pytest.skip(reason)
+
+
+def require_root():
+    require(os.geteuid() == 0, "BPF needs root: run sudo make test")
 
 
 def installed(name):
@@ -62,9 +68,12 @@ def perfetto_rows(path, *sql):
 
 
 class Trace:
-    """An exported trace. Perfetto must import it without a fault and keep every slice."""
+    """An exported trace. Perfetto must import it without a fault and keep every slice.
 
-    def __init__(self, path):
+    That takes half a second, so a test that reads hundreds may leave @check on for only some.
+    """
+
+    def __init__(self, path, check=True):
         self.path = Path(path)
         with (gzip.open if self.path.suffix == ".gz" else open)(self.path, "rb") as file:
             document = json.load(file)
@@ -72,7 +81,7 @@ class Trace:
         self.other = document["otherData"]
         self.lost_events = self.other["lost_events"]
         # Perfetto's check counts an empty trace as a fault; whether it is one is the test's to say.
-        if count := len(self.slices()):
+        if check and (count := len(self.slices())):
             (rows,) = perfetto_rows(self.path, "select count(*) as n from slice where dur >= 0")
             assert rows[0]["n"] >= count
 
@@ -89,6 +98,11 @@ class Trace:
 
     def calls(self, **fields):
         return self.slices("cuda_runtime", "cuda_driver", **fields)
+
+    def freed(self, **fields):
+        """The pointer of each call that freed one: how tests number their calls."""
+        frees = (call for call in self.calls(**fields) if "Free" in call["name"])
+        return [int(call["args"]["pointer"], 16) for call in frees]
 
     def monotonic_ns(self, timestamp_us):
         return int(self.other["monotonic_base_ns"]) + round(timestamp_us * 1000)
@@ -119,6 +133,14 @@ class Run:
     @property
     def capture(self):
         return self.output.with_name(self.output.name.split(".")[0] + ".bgt")
+
+    def assert_says(self, *patterns):
+        """Each pattern is in a message, in any case. They name a cause or remedy, not wording."""
+        assert "bpftrace-gpu: " in self.stderr
+        for pattern in patterns:
+            assert re.search(pattern, self.stderr, re.I | re.S), (
+                f"no {pattern!r} in:\n{self.stderr}"
+            )
 
     def wait_until_tracing(self):
         def settled():
@@ -188,9 +210,12 @@ class Session:
         return self._record([*options, "--", *command], output, popen)
 
     def _record(self, arguments, output, popen):
-        require(os.geteuid() == 0, "BPF needs root: run sudo make test")
+        require_root()
         path = self.folder / (output or f"trace{len(self._processes)}.json")
         return self.start("-o", path, *arguments, output=path, **popen).wait_until_tracing()
+
+    def files(self):
+        return sorted(path.name for path in self.folder.iterdir())
 
     def close(self):
         for process in self._processes:
