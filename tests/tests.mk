@@ -15,9 +15,7 @@ test: MAKEFLAGS += --no-print-directory
 test:
 	$(Q)tools/setup test
 	$(Q)$(MAKE) -j$$(nproc) all simgpu bench-programs $(UNIT_TESTS)
-	$(Q)$(MAKE) lint
-	$(Q)$(MAKE) unit
-	$(Q)$(MAKE) live
+	$(Q)$(MAKE) -j1 --keep-going lint unit fuzz vm live
 
 lint: $(SKELETON)
 	$(Q)tools/check-layers
@@ -39,3 +37,4 @@ $(UNIT_OBJECTS): $(BUILD)/%.o: %.c
 	$(Q)$(CC) -std=gnu11 $(WARNINGS) -Wno-unused-parameter $(CFLAGS) $(INCLUDES) -Itests/unit -MD -MP -c -o $@ $<
 
 -include $(UNIT_OBJECTS:.o=.d)
+-include tests/vm/vm.mk tests/fuzz/fuzz.mk

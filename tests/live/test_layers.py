@@ -36,6 +36,7 @@ def test_the_flow_downwards_is_accepted(tmp_path, path, text):
     ("path", "text"),
     [
         ("base/a.h", '#include "capture/reader.h"'),
+        ("agent/a.c", '#include "base/log.h"'),
         ("capture/a.c", "#include <cli/run.h>"),
         ("capture/a.c", '#include "../cli/run.h"'),
         ("capture/a.c", '#include "reader.h"'),
