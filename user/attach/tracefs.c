@@ -115,8 +115,11 @@ int tracefs_new(struct tracefs **result)
 
 void tracefs_free(struct tracefs *tracefs)
 {
-	if (tracefs && tracefs->definitions >= 0)
+	if (tracefs && tracefs->definitions >= 0) {
+		/* An event stays in use while a child that has yet to exec has its descriptors. */
+		tracefs_remove_stale(tracefs);
 		close(tracefs->definitions);
+	}
 	if (tracefs && tracefs->root >= 0)
 		close(tracefs->root);
 	free(tracefs);
