@@ -5,6 +5,7 @@
 
 #define SIZES_AT_ONCE 32
 #define COPIES_MAX (BATCH_MAX / SIZES_AT_ONCE)
+#define STEPS_PER_ROUND 32
 #define OPERAND_POINTER 1
 
 /* cudaMemcpy3DBatchOp */
@@ -14,6 +15,7 @@ struct copy_3d {
 		__u32 rest[9];
 	} source, target;
 	__u64 width, height, depth;
+	__u64 order_and_flags;
 };
 
 /* Each adds one step to *@sum and returns 0. Global, so that the verifier walks them once. */
@@ -42,23 +44,36 @@ __noinline int batch_add_copy(__u64 *sum, __u64 address)
 	return 0;
 }
 
+/* Two short loops, in two functions, take the verifier far less time than one long one. */
+__noinline int batch_add_round(__u64 *sum, __u64 address, __u64 count, int copies)
+{
+	for (__u64 step = 0; step < STEPS_PER_ROUND; step++) {
+		const __u64 done = copies ? step : step * SIZES_AT_ONCE;
+
+		if (done >= count)
+			break;
+		if (copies ? batch_add_copy(sum, address + done * sizeof(struct copy_3d)) :
+			     batch_add_sizes(sum, address + done * 8, count - done))
+			return -1;
+	}
+	return 0;
+}
+
 /* Replaces the address in *@argument with the sum, and returns 0 if that is complete. */
 __noinline int batch_sum(__u64 *argument, __u64 count, int copies)
 {
+	const __u64 per_round = copies ? STEPS_PER_ROUND : STEPS_PER_ROUND * SIZES_AT_ONCE;
+	const __u64 size = copies ? sizeof(struct copy_3d) : 8;
 	__u64 address;
 
 	if (!argument || count > (copies ? COPIES_MAX : BATCH_MAX))
 		return -1;
 	address = *argument;
 	*argument = 0;
-	for (__u64 step = 0; step < COPIES_MAX; step++) {
-		const __u64 done = copies ? step : step * SIZES_AT_ONCE;
-
-		if (done >= count)
-			break;
-		if (copies ? batch_add_copy(argument, address + done * sizeof(struct copy_3d)) :
-			     batch_add_sizes(argument, address + done * 8, count - done))
+	for (__u64 round = 0; round < COPIES_MAX / STEPS_PER_ROUND && round * per_round < count;
+	     round++)
+		if (batch_add_round(argument, address + round * per_round * size,
+				    count - round * per_round, copies))
 			return -1;
-	}
 	return 0;
 }

@@ -126,9 +126,9 @@ static __noinline int call_send(struct thread_state *thread, __u64 end_ns)
 		call_read_output(call, plan);
 	thread_send_name(thread);
 	if (flags & PLAN_NAMES_BY_HANDLE)
-		name_send(thread, call->arguments[0], 0);
+		name_send_once(thread, call->arguments[0]);
 	if ((flags & PLAN_NAMES_BY_HANDLE) && (call->head.flags & RECORD_HAS_INNER))
-		name_send(thread, call->inner_value, 0);
+		name_send_once(thread, call->inner_value);
 	if ((flags & PLAN_NAMES_BY_STRING) && !(call->head.flags & RECORD_NO_OUTPUT))
 		name_send(thread, call->arguments[0], call->arguments[1]);
 
@@ -156,15 +156,22 @@ static __always_inline void call_read_arguments(const struct pt_regs *regs,
 						struct thread_state *thread,
 						const volatile struct call_plan *plan)
 {
-	const __u64 stack_size = plan->stack_size, struct_size = plan->struct_size;
+	__u64 stack_size = plan->stack_size;
+	const __u64 struct_size = plan->struct_size;
 	const __u64 struct_word = plan->struct_word, count = plan->count;
 	struct call_record *call = &thread->call;
 	char *frame = (char *)thread->frame;
+	/* The kernel checks a copy to the stack much faster than one into a map. */
+	__u64 words[FRAME_STACK_WORDS] = {};
 
 	call_registers(regs, thread->frame);
-	if (stack_size && bpf_probe_read_user(&thread->frame[FRAME_REGISTERS], stack_size,
-					      (const void *)call_stack_arguments(regs)))
-		call->head.flags |= RECORD_NO_STACK;
+	barrier_var(stack_size);
+	if (stack_size <= sizeof(words) && plan->stack_size) {
+		if (bpf_probe_read_user(words, stack_size,
+					(const void *)call_stack_arguments(regs)))
+			call->head.flags |= RECORD_NO_STACK;
+		__builtin_memcpy(&thread->frame[FRAME_REGISTERS], words, sizeof(words));
+	}
 	if (struct_size && bpf_probe_read_user(frame + FRAME_STRUCT_OFFSET, struct_size,
 					       (const void *)thread->frame[struct_word & 7]))
 		call->head.flags |= RECORD_NO_STRUCT;

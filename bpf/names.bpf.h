@@ -10,18 +10,27 @@ struct kernel_handle {
 	__u64 name;
 };
 
-struct name_key {
-	__u64 handle;
-	__u32 serial;
-	__u32 generation;
-};
+#define PIECES_PER_ROUND 32
 
-struct {
-	__uint(type, BPF_MAP_TYPE_LRU_HASH);
-	__uint(max_entries, 131072);
-	__type(key, struct name_key);
-	__type(value, __u8);
-} named SEC(".maps");
+#define NAMED_BITS 16
+
+/*
+ * Hashes of the handles whose names have been sent, two to a bucket. One that is pushed out is only
+ * sent again. A hash map would add a tenth to what tracing a launch costs us.
+ */
+static __u64 named[1 << NAMED_BITS][2];
+
+static __always_inline __u64 name_hash(const struct thread_state *thread, __u64 handle)
+{
+	const __u64 owner = (__u64)thread->serial << 32 | thread->call.name_generation;
+
+	return (handle ^ owner * 0xd6e8feb86659fd93) * 0x9e3779b97f4a7c15;
+}
+
+static __always_inline __u64 *name_bucket(__u64 hash)
+{
+	return named[hash >> (64 - NAMED_BITS)];
+}
 
 /* Returns 1 if more follows. Global, so that the verifier walks it once and not once a piece. */
 __noinline int name_send_piece(struct thread_state *thread, __u64 handle, __u64 address,
@@ -44,28 +53,45 @@ __noinline int name_send_piece(struct thread_state *thread, __u64 handle, __u64 
 	return length > NAME_PIECE_SIZE;
 }
 
+/* Two short loops, in two functions, take the verifier far less time than one long one. */
+__noinline int name_send_round(struct thread_state *thread, __u64 handle, __u64 address,
+			       __u32 first)
+{
+	int more = 1;
+
+	for (__u32 piece = 0; more > 0 && piece < PIECES_PER_ROUND; piece++)
+		more = name_send_piece(thread, handle, address, first + piece);
+	return more;
+}
+
 /* Sends the string at @address as the name of @handle; with no address, asks the handle. */
 __noinline int name_send(struct thread_state *thread, __u64 handle, __u64 address)
 {
-	struct name_key key = { .handle = handle };
 	struct kernel_handle contents;
-	const __u8 yes = 1;
+	__u64 hash, *bucket;
 	int more = 1;
 
 	if (!thread)
 		return 0;
-	key.serial = thread->serial;
-	key.generation = thread->call.name_generation;
-	if (!address) {
-		if (bpf_map_lookup_elem(&named, &key))
-			return 0;
-		if (!bpf_probe_read_user(&contents, sizeof(contents), (const void *)handle) &&
-		    (contents.tag == 1 || contents.tag == 2))
-			address = contents.name;
+	if (!address && !bpf_probe_read_user(&contents, sizeof(contents), (const void *)handle) &&
+	    (contents.tag == 1 || contents.tag == 2))
+		address = contents.name;
+	for (__u32 piece = 0; address && more > 0 && piece < NAME_PIECES_MAX;
+	     piece += PIECES_PER_ROUND)
+		more = name_send_round(thread, handle, address, piece);
+	hash = name_hash(thread, handle);
+	bucket = name_bucket(hash);
+	if (more >= 0 && bucket[0] != hash) {
+		bucket[1] = bucket[0];
+		bucket[0] = hash;
 	}
-	for (__u32 piece = 0; address && more > 0 && piece < NAME_PIECES_MAX; piece++)
-		more = name_send_piece(thread, handle, address, piece);
-	if (more >= 0)
-		bpf_map_update_elem(&named, &key, &yes, BPF_ANY);
 	return 0;
+}
+
+static __always_inline void name_send_once(struct thread_state *thread, __u64 handle)
+{
+	const __u64 hash = name_hash(thread, handle), *bucket = name_bucket(hash);
+
+	if (bucket[0] != hash && bucket[1] != hash)
+		name_send(thread, handle, 0);
 }

@@ -10,6 +10,9 @@
 
 #define MAP_PRIVATE 0x02
 #define MAP_ANONYMOUS 0x20
+#define SA_NOCLDSTOP 1
+#define SIG_IGN ((void *)1)
+#define SIGCHLD 17
 #define SIGSTOP 19
 #define SIGTSTP 20
 
@@ -58,6 +61,28 @@ static __always_inline void *stop_key_handler(const struct task_struct *task)
 	return task->sighand->action[SIGTSTP - 1].sa.sa_handler;
 }
 
+/* A stop raises SIGCHLD too, which some programs (perf, for one) take to mean an exit. */
+static __always_inline bool may_mistake_a_stop(const struct task_struct *parent)
+{
+	static const union {
+		char name[8];
+		__u64 word;
+	} known_not_to[] = { { "bash" },    { "dash" }, { "zsh" },
+			     { "busybox" }, { "make" }, { "timeout" } };
+	const struct sigaction *action = &parent->sighand->action[SIGCHLD - 1].sa;
+	__u64 name[2] = {};
+
+	if (!action->sa_handler || action->sa_handler == SIG_IGN ||
+	    (action->sa_flags & SA_NOCLDSTOP))
+		return false;
+	bpf_probe_read_kernel_str(name, sizeof(name),
+				  BPF_CORE_READ(parent, mm, exe_file, f_path.dentry, d_name.name));
+	for (__u32 i = 0; i < sizeof(known_not_to) / sizeof(known_not_to[0]); i++)
+		if (name[0] == known_not_to[i].word)
+			return false;
+	return true;
+}
+
 /* Shells with job control, su, sudo and debuggers act when a child stops: leave theirs alone. */
 static __always_inline bool may_stop(const struct task_struct *task)
 {
@@ -68,7 +93,7 @@ static __always_inline bool may_stop(const struct task_struct *task)
 		return false;
 	if (visible_pid(parent) == settings.tracer_pid)
 		return true;
-	if (handler && handler != stop_key_handler(task))
+	if ((handler && handler != stop_key_handler(task)) || may_mistake_a_stop(parent))
 		return false;
 	return parent->cred->euid.val == task->cred->euid.val;
 }
@@ -102,6 +127,8 @@ int BPF_PROG(on_exec, struct task_struct *task)
 	if (!pid || (!old && !settings.system_wide))
 		return 0;
 	slot = slot_create(pid, bpf_ktime_get_ns(), &index);
+	if (slot && old)
+		slot->lineage = old->lineage ?: old->serial;
 	if (slot)
 		slot->loading = 1;
 	/* Last, so that the collector never finds the process gone. */

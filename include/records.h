@@ -154,7 +154,9 @@ struct process_slot {
 	__u32 changes_handled;
 	__u8 recorded; /* its calls go to the ring */
 	__u8 uses_cuda;
-	__u8 padding[10];
+	__u8 padding[6];
+
+	__u32 lineage; /* after an exec, the serial that the process began with */
 	char name[TASK_NAME_SIZE];
 };
 _Static_assert(sizeof(struct process_slot) == 128, "layout");

@@ -43,7 +43,24 @@ struct uprobes_state {
 	struct xol_area *xol_area;
 };
 
+struct qstr {
+	const unsigned char *name;
+};
+
+struct dentry {
+	struct qstr d_name;
+};
+
+struct path {
+	struct dentry *dentry;
+};
+
+struct file {
+	struct path f_path;
+};
+
 struct mm_struct {
+	struct file *exe_file;
 	unsigned long exec_vm;
 	struct uprobes_state uprobes_state;
 };
@@ -54,6 +71,7 @@ struct signal_struct {
 
 struct sigaction {
 	void *sa_handler;
+	unsigned long sa_flags;
 };
 
 struct k_sigaction {

@@ -86,7 +86,7 @@ static int chunk_file_check(struct chunk_file *file)
 	    (S_ISREG(status.st_mode) && pread(file->descriptor, &header, sizeof(header), 0) < 0))
 		return log_errno("cannot read %s", file->path);
 	file->size = status.st_size;
-	if (file->size < FIRST_CHUNK ||
+	if (file->size < FIRST_CHUNK || header.reserved ||
 	    memcmp(header.magic, CAPTURE_MAGIC, sizeof(header.magic)) != 0)
 		return log_error(-EBADMSG,
 				 "%s is not a capture.\n"

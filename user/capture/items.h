@@ -44,8 +44,10 @@ struct kernel_name {
 /* One program image of one process: an exec starts another under the same pid. */
 struct process {
 	struct definition definition;
-	uint32_t serial; /* no other in the capture has it */
+	uint32_t serial;  /* no other in the capture has it */
+	uint32_t lineage; /* the serial of the image that it began as */
 	uint32_t pid;
+	uint32_t shown_pid;  /* from the reader: made up, if another process has had @pid */
 	uint32_t inner_pid;  /* in its own pid namespace; 0 if unknown */
 	int32_t rank;	     /* -1 if it has none */
 	int64_t attached_ns; /* calls before this may be missing; 0 if it was traced from its start

@@ -17,6 +17,8 @@ struct capture_reader {
 	struct capture_info info;
 	uint64_t calls_read;
 	struct table processes;
+	struct table pid_holders;
+	uint32_t pids_made_up;
 	struct process *ended;
 	uint32_t ending_at; /* past the last chunk: how far ending the processes has come */
 	bool past_chunks;
@@ -115,6 +117,29 @@ static int read_kernel(struct capture_reader *reader)
 		       vector_push(&reader->kernels, known);
 }
 
+struct pid_holder {
+	uint32_t lineage;
+	uint32_t shown_pid;
+};
+
+/* Perfetto knows a process by its pid alone, and would run two together. */
+static int choose_shown_pid(struct capture_reader *reader, struct process *process)
+{
+	const bool is_new = !table_get(&reader->pid_holders, process->pid);
+	struct pid_holder *holder =
+		table_get_or_new(&reader->pid_holders, process->pid, sizeof(*holder));
+
+	if (!holder)
+		return -ENOMEM;
+	if (is_new)
+		holder->shown_pid = process->pid;
+	else if (holder->lineage != process->lineage)
+		holder->shown_pid = PID_MAX + ++reader->pids_made_up;
+	holder->lineage = process->lineage;
+	process->shown_pid = holder->shown_pid;
+	return 0;
+}
+
 static int read_process(struct capture_reader *reader, struct item *item)
 {
 	struct process head = {}, *process;
@@ -122,6 +147,7 @@ static int read_process(struct capture_reader *reader, struct item *item)
 	size_t offsets[ARRAY_SIZE(texts)], size = 0;
 
 	head.serial = take(reader, UINT32_MAX);
+	head.lineage = take(reader, UINT32_MAX);
 	head.pid = take(reader, PID_MAX);
 	head.inner_pid = take(reader, PID_MAX);
 	head.rank = (int32_t)zigzag_decode(take(reader, UINT32_MAX));
@@ -136,6 +162,8 @@ static int read_process(struct capture_reader *reader, struct item *item)
 		return 0;
 	if (reader->processes.count >= LIVE_PROCESSES_MAX)
 		return -E2BIG;
+	if (choose_shown_pid(reader, &head))
+		return -ENOMEM;
 	process = table_get_or_new(&reader->processes, head.serial, sizeof(head) + size);
 	if (!process)
 		return -ENOMEM;
@@ -306,7 +334,9 @@ void capture_reader_rewind(struct capture_reader *reader)
 {
 	chunk_file_rewind(reader->chunks);
 	table_clear(&reader->processes, free);
+	table_clear(&reader->pid_holders, free);
 	reader->at = reader->end = NULL;
+	reader->pids_made_up = 0;
 	reader->calls_read = reader->ending_at = 0;
 	reader->past_chunks = false;
 }
@@ -348,6 +378,7 @@ void capture_reader_free(struct capture_reader *reader)
 	chunk_file_free(reader->chunks);
 	dictionary_free(reader->dictionary);
 	table_clear(&reader->processes, free);
+	table_clear(&reader->pid_holders, free);
 	vector_free(&reader->kinds);
 	vector_free(&reader->kernels);
 	free(reader->ended);

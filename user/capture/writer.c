@@ -174,6 +174,7 @@ static void define_process(struct capture_writer *writer, struct process *proces
 		return;
 	put(writer, TAG_PROCESS);
 	put(writer, process->serial);
+	put(writer, process->lineage);
 	put(writer, process->pid);
 	put(writer, process->inner_pid);
 	put(writer, zigzag_encode(process->rank));

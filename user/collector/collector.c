@@ -377,8 +377,9 @@ int collector_run(const struct collector_options *options, struct store *store)
 		    action.sa_handler != SIG_IGN)
 			sigaddset(&signals, numbers[i]);
 	}
-	sigprocmask(SIG_BLOCK, &signals, NULL);
 	collector.signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+	sigaddset(&signals, LEASE_SIGNAL);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
 	if (collector.signals < 0)
 		return log_errno("cannot wait for signals");
 	result = collector_start(&collector);

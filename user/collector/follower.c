@@ -59,11 +59,23 @@ static struct target *target_at(const struct follower *follower, uint32_t index)
 	return recorder_target(follower->recorder, index);
 }
 
+/* Has the targets whose probes have lapsed, or @all, probed afresh. */
+static void follower_start_over(struct follower *follower, bool all, int64_t since_ns)
+{
+	for (uint32_t i = 0; i < programs_slots_used(follower->programs); i++) {
+		struct target *target = target_at(follower, i);
+
+		if (!target || !target->attachments.count || !(all || prober_has_lapsed(target)))
+			continue;
+		prober_detach(target);
+		target->slot->unheld_ns = since_ns;
+		__atomic_add_fetch(&target->slot->changes, 1, __ATOMIC_SEQ_CST);
+	}
+}
+
 /* The kernel sets a return probe for all who hit the entry, so none may be left anywhere. */
 static void follower_drop_returns(struct follower *follower, const struct target *cause)
 {
-	const int64_t now_ns = clock_now();
-
 	recorder_note(
 		follower->recorder,
 		"process %u has a seccomp filter, and on this kernel a return probe would kill "
@@ -71,15 +83,7 @@ static void follower_drop_returns(struct follower *follower, const struct target
 		"no GPU timers. Linux 6.12.14 and 6.13.3 have the fix.",
 		cause->process.pid);
 	follower->programs->switches->entry_only = follower->options.entry_only_api;
-	for (uint32_t i = 0; i < programs_slots_used(follower->programs); i++) {
-		struct target *target = target_at(follower, i);
-
-		if (!target || !target->attachments.count)
-			continue;
-		prober_detach(target);
-		target->slot->unheld_ns = now_ns;
-		__atomic_add_fetch(&target->slot->changes, 1, __ATOMIC_SEQ_CST);
-	}
+	follower_start_over(follower, true, clock_now());
 	links_wait(follower->links);
 }
 
@@ -187,12 +191,14 @@ static void *follower_run(void *context)
 	bool was_empty = false;
 
 	while (!sources[0].revents) {
+		const int64_t now_ns = clock_now();
 		bool changed, empty;
 		int timeout_ms;
 
 		/* The guardian turns it off when we stall. */
 		switches->holding = follower->options.holds;
-		prober_tidy(follower->prober, clock_now());
+		if (prober_tidy(follower->prober, now_ns))
+			follower_start_over(follower, false, now_ns);
 		changed = follower_pass(follower);
 		empty = !follower->live && !follower->ending &&
 			!follower->programs->options.system_wide;

@@ -1,9 +1,10 @@
 #include "collector/prober.h"
 
 #include <errno.h>
-#include <stdio.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <string.h>
-#include <sys/inotify.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -18,7 +19,6 @@ struct binary_probes {
 	struct probe_set *set;
 	struct link *shared; /* system-wide */
 	int64_t shared_ns;
-	int watch;
 	int error;
 };
 
@@ -30,6 +30,8 @@ struct prober {
 	struct binaries binaries;
 	unsigned int apis_found;
 	int watcher;
+	bool yielded;
+	bool ending; /* the probes all come off at once, and the leases later */
 	int64_t pruned_ns;
 };
 
@@ -39,25 +41,33 @@ static void probes_free(struct prober *prober, struct binary *binary)
 
 	if (!probes)
 		return;
-	if (probes->watch > 0)
-		inotify_rm_watch(prober->watcher, probes->watch);
+
 	link_free(probes->shared);
 	probe_set_free(probes->set);
+	if (probes->shared && !prober->ending) {
+		links_wait(prober->links);
+		fcntl(binary->descriptor, F_SETLEASE, F_UNLCK);
+	}
 	free(probes);
 	binary->probes = NULL;
 }
 
-/* Probes stay at their offsets when a file is overwritten, and would wreck its next user. */
-static int probes_share(struct prober *prober, const struct binary *binary,
-			struct binary_probes *probes)
+/*
+ * Probes stay at their offsets when a file is overwritten, and would wreck its next user. A lease
+ * makes a writer wait for us, and its signal wakes even a stopped tracer. A file that cannot be
+ * leased (it is open for writing, or on NFS) is probed process by process instead.
+ */
+static int probes_share(const struct binary *binary, struct binary_probes *probes)
 {
-	char path[32];
 	int error;
 
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", binary->descriptor);
-	probes->watch = inotify_add_watch(prober->watcher, path, IN_MODIFY);
-	error = probes->watch < 0 ? -errno : link_new(probes->set, 0, &probes->shared);
+	if (fcntl(binary->descriptor, F_SETSIG, LEASE_SIGNAL) ||
+	    fcntl(binary->descriptor, F_SETLEASE, F_RDLCK))
+		return 0;
+	error = link_new(probes->set, 0, &probes->shared);
 	probes->shared_ns = clock_now();
+	if (error)
+		fcntl(binary->descriptor, F_SETLEASE, F_UNLCK);
 	return error;
 }
 
@@ -73,7 +83,7 @@ static int probes_prepare(struct prober *prober, struct binary *binary)
 	probes->error =
 		probe_set_new(prober->links, binary->descriptor, &binary->cuda, &probes->set);
 	if (!probes->error && prober->programs->options.system_wide)
-		probes->error = probes_share(prober, binary, probes);
+		probes->error = probes_share(binary, probes);
 	log_debug("%s: %zu probe sites", binary->path, binary->cuda.sites.count);
 	return probes->error;
 }
@@ -114,7 +124,11 @@ struct prober *prober_new(const struct prober_options *options, struct programs 
 				   .binaries.selection = options->selection,
 				   .watcher = -1 };
 	if (programs->options.system_wide) {
-		prober->watcher = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+		sigset_t signals;
+
+		sigemptyset(&signals);
+		sigaddset(&signals, LEASE_SIGNAL);
+		prober->watcher = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
 		host_driver_each(host_driver_probe, prober);
 	}
 	return prober;
@@ -128,6 +142,7 @@ static bool binary_unprobe(struct binary *binary, void *context)
 
 void prober_detach_shared(struct prober *prober)
 {
+	prober->ending = true;
 	binaries_prune(&prober->binaries, binary_unprobe, prober);
 }
 
@@ -136,6 +151,7 @@ void prober_free(struct prober *prober)
 	if (!prober)
 		return;
 	prober_detach_shared(prober);
+	links_wait(prober->links);
 	binaries_clear(&prober->binaries);
 	if (prober->watcher >= 0)
 		close(prober->watcher);
@@ -152,23 +168,18 @@ unsigned int prober_apis_found(const struct prober *prober)
 	return prober->apis_found;
 }
 
-static bool binary_unprobe_if_changed(struct binary *binary, void *context)
+static bool binary_yield_to_writer(struct binary *binary, void *context)
 {
 	struct prober *prober = context;
-	struct file_identity now;
-	char path[32];
+	const struct binary_probes *probes = binary->probes;
 
-	snprintf(path, sizeof(path), "/proc/self/fd/%d", binary->descriptor);
-	if (!binary->probes || file_identity_read(path, &now) ||
-	    file_identity_equal(&now, &binary->identity))
+	if (!probes || !probes->shared || fcntl(binary->descriptor, F_GETLEASE) == F_RDLCK)
 		return false;
 	probes_free(prober, binary);
+	/* Whatever the file holds next is another binary. */
+	binary->identity.size = -1;
 	binary->cuda.sites.count = 0;
-	if (binary->users)
-		recorder_note(prober->recorder,
-			      "%s was written to, so its probes came off. Processes that "
-			      "had it loaded are traced again when they next load a library.",
-			      binary->path);
+	prober->yielded = true;
 	return false;
 }
 
@@ -189,16 +200,27 @@ static bool binary_expire(struct binary *binary, void *context)
 	return true;
 }
 
-void prober_tidy(struct prober *prober, int64_t now_ns)
+bool prober_tidy(struct prober *prober, int64_t now_ns)
 {
-	char events[4096];
+	struct signalfd_siginfo signal;
 
-	while (prober->watcher >= 0 && read(prober->watcher, events, sizeof(events)) > 0)
-		binaries_prune(&prober->binaries, binary_unprobe_if_changed, prober);
-	if (now_ns - prober->pruned_ns < PRUNE_EVERY_NS)
-		return;
-	prober->pruned_ns = now_ns;
-	binaries_prune(&prober->binaries, binary_expire, prober);
+	prober->yielded = false;
+	while (prober->watcher >= 0 && read(prober->watcher, &signal, sizeof(signal)) > 0)
+		binaries_prune(&prober->binaries, binary_yield_to_writer, prober);
+	if (now_ns - prober->pruned_ns >= PRUNE_EVERY_NS) {
+		prober->pruned_ns = now_ns;
+		binaries_prune(&prober->binaries, binary_expire, prober);
+	}
+	return prober->yielded;
+}
+
+bool prober_has_lapsed(const struct target *target)
+{
+	vector_for_each(attachment, &target->attachments) {
+		if (!attachment->binary->probes)
+			return true;
+	}
+	return false;
 }
 
 struct examination {

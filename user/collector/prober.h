@@ -4,6 +4,9 @@
 #include "collector/recorder.h"
 #include "discover/cgroup.h"
 
+/* Every thread must block it. */
+#define LEASE_SIGNAL SIGCONT
+
 struct prober_options {
 	struct call_selection selection;
 	const struct cgroup *cgroup; /* processes outside it are left alone; may be NULL */
@@ -17,10 +20,14 @@ struct prober *prober_new(const struct prober_options *options, struct programs 
 /* Every target must have been forgotten. */
 void prober_free(struct prober *prober);
 
-/* Readable when a file that is probed system-wide has been written to. */
+/* Readable when someone waits to write to a file that is probed system-wide. */
 int prober_descriptor(const struct prober *prober);
-/* Takes the probes off such files, and off those that nobody has used for a while. */
-void prober_tidy(struct prober *prober, int64_t now_ns);
+/*
+ * Takes the probes off such files, and off those that nobody has used for a while. True if that
+ * may leave targets whose probes have lapsed.
+ */
+bool prober_tidy(struct prober *prober, int64_t now_ns);
+bool prober_has_lapsed(const struct target *target);
 
 /* Reads what the target has mapped now. Gives 1 if that holds CUDA, and -ESRCH if it is gone. */
 int prober_examine(struct prober *prober, struct target *target);

@@ -71,6 +71,7 @@ static struct target *target_get(struct recorder *recorder, uint32_t index)
 	target->slot = slot;
 	target->process = (struct process){
 		.serial = slot->serial,
+		.lineage = slot->lineage ?: slot->serial,
 		.pid = slot->pid,
 		.rank = -1,
 		.attached_ns = slot->born_ns ? 0 : clock_now(),

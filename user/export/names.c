@@ -32,6 +32,8 @@ void process_name(const struct process *process, char name[PROCESS_NAME_SIZE])
 	command = folder_end ? folder_end + 1 : command;
 	length = sprintf(name, "%.*s%s", COMMAND_SHOWN, command,
 			 strlen(command) > COMMAND_SHOWN ? "..." : "");
+	if (process->shown_pid != process->pid)
+		length += sprintf(name + length, " (a later pid %u)", process->pid);
 	if (process->rank >= 0)
 		sprintf(name + length, " (rank %d)", process->rank);
 }

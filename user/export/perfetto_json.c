@@ -9,16 +9,15 @@
 /* Tracks that are no thread need ids above those of all real threads. */
 #define FIRST_MADE_UP_TID 5000000
 #define LANE_OF_PENDING LANES_MAX
-#define TIDS_PER_TRACK (LANES_MAX + 1)
+#define TIDS_PER_TRACK (2 * LANES_MAX)
 #define TRACKS_MAX ((INT32_MAX - FIRST_MADE_UP_TID) / TIDS_PER_TRACK)
-#define GAP_LANES_MAX 16
 
 struct process_tracks {
 	/* Perfetto sorts by tid, so each track has a block of them, in the order of their numbers.
 	 */
 	VECTOR(uint32_t) first_tids;
 	struct table named;
-	int64_t gap_ends[GAP_LANES_MAX];
+	lanes gap_lanes;
 };
 
 struct exporter {
@@ -36,6 +35,7 @@ static void tracks_free(void *pointer)
 
 	table_clear(&tracks->named, NULL);
 	vector_free(&tracks->first_tids);
+	vector_free(&tracks->gap_lanes);
 	free(tracks);
 }
 
@@ -47,7 +47,7 @@ static inline void event_begin(struct json_stream *json, const char *head,
 	json_separate(json);
 	json_raw(json, head);
 	json_raw(json, ",\"pid\":");
-	json_unsigned(json, process->pid);
+	json_unsigned(json, process->shown_pid);
 	json_raw(json, ",\"tid\":");
 	json_unsigned(json, tid);
 }
@@ -100,10 +100,10 @@ static uint32_t track_tid(struct exporter *exporter, const struct process *proce
 		return 0;
 	if (track) {
 		track_name(track, name);
-		sprintf(name + strlen(name), lane == LANE_OF_PENDING ? " pending" : " timers");
+		sprintf(name + strlen(name), lane >= LANE_OF_PENDING ? " pending" : " timers");
 	}
-	if (lane && lane != LANE_OF_PENDING)
-		sprintf(name + strlen(name), " (%u)", lane + 1);
+	if (lane % LANES_MAX)
+		sprintf(name + strlen(name), " (%u)", lane % LANES_MAX + 1);
 	thread_name_write(exporter->json, process, tid, name);
 	return tid;
 }
@@ -193,7 +193,7 @@ static int on_pending(void *context, const struct process *process, const struct
 
 	if (span->to_ns < exporter->from_ns)
 		return 0;
-	tid = track_tid(exporter, process, span->track, LANE_OF_PENDING);
+	tid = track_tid(exporter, process, span->track, LANE_OF_PENDING + span->lane);
 	if (!tid)
 		return -ENOMEM;
 	slice_begin(exporter, "gpu_pending", process, tid, span->from_ns, span->to_ns);
@@ -208,17 +208,12 @@ static int gap_write(struct exporter *exporter, const struct process *process,
 {
 	struct process_tracks *tracks = table_get(&exporter->processes, process->serial);
 	struct json_stream *json = exporter->json;
-	uint32_t lane = 0, tid;
-	int64_t from_ns;
+	const int lane = lanes_take(&tracks->gap_lanes, gap->from_ns, gap->to_ns);
+	const uint32_t tid = lane < 0 ? 0 : track_tid(exporter, process, NULL, lane);
 
-	while (lane < GAP_LANES_MAX - 1 && tracks->gap_ends[lane] > gap->from_ns)
-		lane++;
-	tid = track_tid(exporter, process, NULL, lane);
 	if (!tid)
-		return -ENOMEM;
-	from_ns = MAX(gap->from_ns, tracks->gap_ends[lane]);
-	tracks->gap_ends[lane] = MAX(gap->to_ns, from_ns);
-	slice_begin(exporter, "gap", process, tid, from_ns, gap->to_ns);
+		return lane == -E2BIG ? 0 : -ENOMEM;
+	slice_begin(exporter, "gap", process, tid, gap->from_ns, gap->to_ns);
 	if (gap->lost) {
 		json_raw(json, "\"lost events\",\"args\":{\"lost\":");
 		json_unsigned(json, gap->lost);
@@ -244,12 +239,16 @@ static int process_write(struct exporter *exporter, const struct process *proces
 	char name[PROCESS_NAME_SIZE];
 
 	process_name(process, name);
-	event_begin(json, "\n{\"ph\":\"M\",\"name\":\"process_name\"", process, process->pid);
+	event_begin(json, "\n{\"ph\":\"M\",\"name\":\"process_name\"", process, process->shown_pid);
 	json_raw(json, ",\"args\":{\"name\":");
 	json_string(json, name);
 	label_write(json, ",\"command\":", process->command);
 	label_write(json, ",\"cgroup\":", process->cgroup);
 	label_write(json, ",\"container\":", process->container);
+	if (process->shown_pid != process->pid) {
+		json_raw(json, ",\"reused_pid\":");
+		json_unsigned(json, process->pid);
+	}
 	if (process->inner_pid) {
 		json_raw(json, ",\"inner_pid\":");
 		json_unsigned(json, process->inner_pid);

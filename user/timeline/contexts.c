@@ -5,12 +5,21 @@
 
 void contexts_clear(struct contexts *contexts)
 {
-	vector_for_each(context, &contexts->all)
+	vector_for_each(context, &contexts->all) {
+		vector_free(&(*context)->unknown.ended);
 		free(*context);
+	}
 	vector_free(&contexts->all);
 	table_clear(&contexts->by_device, NULL);
 	table_clear(&contexts->by_handle, NULL);
 	table_clear(&contexts->threads, free);
+}
+
+/* The spans of @root cover every gap, so those of @context are not needed. */
+static void context_merge(struct context *context, struct context *root)
+{
+	context->same_as = root;
+	root->used |= context->used;
 }
 
 void context_unite(struct context *a, struct context *b)
@@ -21,9 +30,9 @@ void context_unite(struct context *a, struct context *b)
 		return;
 	/* Two that have names are known to differ, whatever the evidence seemed to say. */
 	if (a->nameless)
-		a->same_as = b;
+		context_merge(a, b);
 	else if (b->nameless)
-		b->same_as = a;
+		context_merge(b, a);
 }
 
 static int context_add(struct contexts *contexts, int device, struct context **result)
@@ -69,7 +78,7 @@ static int context_identify(struct contexts *contexts, uint64_t handle, struct c
 	struct context *known = context_root(table_get(&contexts->by_handle, handle));
 
 	if (known && known != device && known->unknown.track.device == DEVICE_UNKNOWN)
-		known->same_as = device;
+		context_merge(known, device);
 	return table_put(&contexts->by_handle, handle, device);
 }
 

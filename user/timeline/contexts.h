@@ -16,7 +16,7 @@
 struct open_span {
 	struct gpu_track track;
 	int64_t from_ns;
-	int64_t last_to_ns;
+	lanes ended;
 };
 
 struct context {

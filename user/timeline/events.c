@@ -98,7 +98,7 @@ static int event_record(struct events *events, struct event *event, struct host_
 	stream_bind(stream, event->context);
 	event->context = stream->context;
 	if (call_field(call, FIELD_FLAGS) & FLAG_EXTERNAL) {
-		event->in_graph = true;
+		event->in_graph = events->any_in_graph = true;
 		return 0;
 	}
 	if (streams_is_capturing(events->streams, stream)) {
@@ -151,6 +151,7 @@ int events_observe(struct events *events, struct host_thread *thread, const stru
 		return event_await(events, event, thread, item);
 	default:
 		event->in_graph |= call->kind->op == OP_EVENT_TO_GRAPH;
+		events->any_in_graph |= event->in_graph;
 		event->with_peer |= call->kind->op == OP_EVENT_TO_PEER;
 		return 0;
 	}

@@ -9,7 +9,8 @@
 struct events {
 	struct streams *streams;
 	struct table by_handle;
-	uint64_t epoch;	  /* counts gaps: any event may have been recorded in one */
+	uint64_t epoch; /* counts gaps: any event may have been recorded in one */
+	bool any_in_graph;
 	uint64_t replays; /* counts graph launches, which record events with no call to see */
 };
 

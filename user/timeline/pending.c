@@ -1,5 +1,7 @@
 #include "timeline/pending.h"
 
+#include <errno.h>
+
 #include "base/clock.h"
 
 /* A synchronisation that finds nothing to wait for takes a few microseconds. */
@@ -8,17 +10,25 @@
 static int span_close(struct streams *streams, struct open_span *span, int64_t operations,
 		      int64_t to_ns, bool unfinished)
 {
-	/* A call that began before the last span ended may be reported after it. */
-	const int64_t from_ns = MAX(span->from_ns, span->last_to_ns);
-	const struct gpu_pending pending = { &span->track, from_ns, MAX(from_ns, to_ns), operations,
-					     unfinished };
+	struct gpu_pending pending = { .track = &span->track,
+				       .from_ns = span->from_ns,
+				       .to_ns = MAX(span->from_ns, to_ns),
+				       .operations = operations,
+				       .unfinished = unfinished };
+	int lane;
 
 	if (span->from_ns == NOT_OPEN)
 		return 0;
 	if (!span->track.number)
 		span->track.number = ++streams->tracks_used;
 	span->from_ns = NOT_OPEN;
-	span->last_to_ns = pending.to_ns;
+	/* A call that began before the last span ended may be reported after it. */
+	lane = lanes_take(&span->ended, pending.from_ns, pending.to_ns);
+	if (lane == -E2BIG)
+		pending_go_blind(streams, pending.from_ns);
+	if (lane < 0)
+		return lane == -E2BIG ? 0 : lane;
+	pending.lane = lane;
 	if (!streams->sink->pending)
 		return 0;
 	return streams->sink->pending(streams->sink->context, streams->process, &pending);
@@ -33,6 +43,7 @@ static int stream_close(struct streams *streams, struct stream *stream, int64_t 
 
 	stream_track(stream);
 	stream->has_unseen_work = false;
+	stream->seen_from_ns = NOT_OPEN;
 	stream->work_reported = stream->work_submitted;
 	return span_close(streams, &stream->pending, operations, to_ns, unfinished);
 }
@@ -97,15 +108,9 @@ int pending_prove_context(struct streams *streams, struct context *context, cons
 			streams->unproven.items[left++] = stream;
 	}
 	streams->unproven.count = left;
-	vector_for_each(entry, &streams->contexts.all) {
-		if (context_root(*entry) != context)
-			continue;
-		if ((*entry)->used && !error)
-			error = span_close(streams, &(*entry)->unknown, OPERATIONS_UNKNOWN,
-					   call->end_ns, false);
-		(*entry)->unknown.from_ns = NOT_OPEN;
-	}
-	return error;
+	return error ?:
+		       span_close(streams, &context->unknown, OPERATIONS_UNKNOWN, call->end_ns,
+				  false);
 }
 
 void pending_go_blind(struct streams *streams, int64_t time_ns)
@@ -158,14 +163,14 @@ int pending_note_gap(struct streams *streams, const struct gap *gap)
 
 int pending_finish(struct streams *streams, int64_t end_ns)
 {
-	int error = span_close(streams, &streams->blind, OPERATIONS_UNKNOWN, end_ns, true);
+	int error = 0;
 
 	vector_for_each(stream, &streams->all)
 		error = error ?: stream_close(streams, *stream, end_ns, true);
 	vector_for_each(context, &streams->contexts.all) {
-		if (!error && (*context)->used)
+		if (!error && (*context)->used && !(*context)->same_as)
 			error = span_close(streams, &(*context)->unknown, OPERATIONS_UNKNOWN,
 					   end_ns, true);
 	}
-	return error;
+	return error ?: span_close(streams, &streams->blind, OPERATIONS_UNKNOWN, end_ns, true);
 }

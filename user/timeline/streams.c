@@ -21,6 +21,7 @@ void streams_init(struct streams *streams, const struct process *process,
 static void stream_free(struct stream *stream)
 {
 	vector_free(&stream->lane_ends);
+	vector_free(&stream->pending.ended);
 	free(stream);
 }
 
@@ -29,6 +30,7 @@ void streams_clear(struct streams *streams)
 	vector_for_each(stream, &streams->all)
 		stream_free(*stream);
 	vector_free(&streams->all);
+	vector_free(&streams->blind.ended);
 	vector_free(&streams->ahead_of_legacy);
 	vector_free(&streams->unproven);
 	table_clear(&streams->by_handle, NULL);
@@ -47,10 +49,18 @@ const struct gpu_track *stream_track(struct stream *stream)
 void stream_bind(struct stream *stream, struct context *context)
 {
 	context_unite(stream->context, context);
-	if (!stream->context)
-		stream->context = context;
-	if (context)
-		context->used = true;
+	if (!context)
+		return;
+	context_root(context)->used = true;
+	if (stream->context)
+		return;
+	/* From now on the context's own spans stand for whatever we did not see. */
+	stream->context = context;
+	stream->pending.from_ns = stream->seen_from_ns;
+	if (stream->seen_from_ns == NOT_OPEN) {
+		stream->has_unseen_work = false;
+		stream->work_reported = stream->work_submitted;
+	}
 }
 
 static int stream_add(struct streams *streams, const struct gpu_track *track,
@@ -69,6 +79,7 @@ static int stream_add(struct streams *streams, const struct gpu_track *track,
 	stream->pending.track.number = ++streams->tracks_used;
 	stream->pending.track.device = DEVICE_UNKNOWN;
 	stream->tail = NO_NODE;
+	stream->seen_from_ns = NOT_OPEN;
 	stream_bind(stream, context);
 	*result = stream;
 	return 0;
@@ -294,6 +305,7 @@ int streams_add_unseen(struct streams *streams, struct stream *stream, int64_t t
 int streams_add_work(struct streams *streams, struct stream *stream, const struct item *call)
 {
 	stream_open(stream, call->call.start_ns);
+	stream->seen_from_ns = MIN(stream->seen_from_ns, call->call.start_ns);
 	return stream_append_call(streams, stream, call, stream->tail, NODE_WORK);
 }
 

@@ -18,10 +18,11 @@ struct stream {
 	uint32_t tail;
 	uint64_t capture;	 /* the call that began the graph capture that it last joined */
 	uint64_t legacy_awaited; /* the call of the last legacy node that it waited for */
+	int64_t seen_from_ns;	 /* the first submission of the open span that we saw */
 	uint64_t work_submitted;
 	uint64_t work_reported;
 	struct stream *next_of_thread;
-	VECTOR(int64_t) lane_ends;
+	lanes lane_ends; /* of its timers */
 };
 
 struct streams {

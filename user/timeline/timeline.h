@@ -8,10 +8,10 @@
 #include <stddef.h>
 
 #include "capture/items.h"
+#include "timeline/lanes.h"
 
 #define DEVICE_UNKNOWN (-1)
 #define OPERATIONS_UNKNOWN (-1)
-#define LANES_MAX 1024
 
 enum track_kind {
 	TRACK_STREAM,
@@ -55,9 +55,10 @@ struct gpu_timer {
 	const struct kernel_name *sole_kernel;
 };
 
-/* Work may have been outstanding anywhere in this span. Those of one track do not overlap. */
+/* Work may have been outstanding anywhere in this span. */
 struct gpu_pending {
 	const struct gpu_track *track;
+	uint32_t lane; /* spans of one lane do not overlap; a second is needed where threads race */
 	int64_t from_ns;
 	int64_t to_ns;
 	int64_t operations;

@@ -53,13 +53,18 @@ static uint32_t tie_only_seen_end(const struct timers *timers, const struct tie 
 	return nodes[tie->start].stream ? tie->start : tie->stop;
 }
 
+static uint64_t tie_key_by_end(const struct tie *tie, uint32_t end)
+{
+	return 1ULL << 63 | (uint64_t)end << 32 | table_mix(tie->duration_ns, 0);
+}
+
 /* The same for every read of one pair of records. */
 static uint64_t tie_key(const struct timers *timers, const struct tie *tie)
 {
 	const uint32_t seen = tie_only_seen_end(timers, tie);
 
 	if (seen != NO_NODE)
-		return 1ULL << 63 | (uint64_t)seen << 32 | table_mix(tie->duration_ns, 0);
+		return tie_key_by_end(tie, seen);
 	return (uint64_t)MIN(tie->start, tie->stop) << 32 | MAX(tie->start, tie->stop);
 }
 
@@ -68,14 +73,22 @@ static bool tie_can_be_read_again(const struct timers *timers, const struct tie 
 	const struct node *nodes = timers->events->streams->order.nodes.items;
 	const uint32_t seen = tie_only_seen_end(timers, tie);
 
-	return NODE_CURRENT & (seen == NO_NODE ? nodes[tie->start].flags & nodes[tie->stop].flags :
-						 nodes[seen].flags);
+	if (seen != NO_NODE || timers->events->any_in_graph)
+		return NODE_CURRENT & (nodes[tie->start].flags | nodes[tie->stop].flags);
+	return NODE_CURRENT & nodes[tie->start].flags & nodes[tie->stop].flags;
 }
 
 static int timers_index(struct timers *timers, size_t place)
 {
-	return table_put(&timers->by_nodes, tie_key(timers, &timers->ties.items[place]),
-			 (void *)(place + 1));
+	const struct tie *tie = &timers->ties.items[place];
+	void *const value = (void *)(place + 1);
+	const int error = table_put(&timers->by_nodes, tie_key(timers, tie), value);
+
+	if (error || !timers->events->any_in_graph)
+		return error;
+	/* After a graph launch, either end may come back as unseen with nothing changed. */
+	return table_put(&timers->by_nodes, tie_key_by_end(tie, tie->start), value) ?:
+		       table_put(&timers->by_nodes, tie_key_by_end(tie, tie->stop), value);
 }
 
 int timers_observe(struct timers *timers, const struct call *call)
@@ -172,17 +185,13 @@ static int placement_compare_start(const void *left, const void *right)
 static int lane_take(struct stream *stream, struct placement *placement)
 {
 	const int64_t latest_ns = MIN(placement->start_ns + NUDGE_NS, placement->range.latest_ns);
-	size_t lane = 0;
+	const int lane = lanes_find(&stream->lane_ends, latest_ns);
 
-	while (lane < stream->lane_ends.count && stream->lane_ends.items[lane] > latest_ns)
-		lane++;
-	if (lane == LANES_MAX)
-		return -E2BIG;
-	if (lane == stream->lane_ends.count && vector_push(&stream->lane_ends, INT64_MIN))
-		return -ENOMEM;
+	if (lane < 0)
+		return lane;
 	placement->start_ns = MAX(placement->start_ns, stream->lane_ends.items[lane]);
 	stream->lane_ends.items[lane] = placement->start_ns + placement->tie->duration_ns;
-	return (int)lane;
+	return lane;
 }
 
 static int placement_emit(const struct timers *timers, struct placement *placement,
