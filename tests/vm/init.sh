@@ -1,0 +1,135 @@
+#!/bin/busybox sh
+# shellcheck shell=dash
+# The guest's first process. It plays each scene in a folder of its own, then writes the folders to
+# the disk as a tar file. It judges nothing: test_kernels.py does.
+
+# await COUNT PATTERN FILE: until that many lines match.
+await() {
+	until [ "$(grep -cs "$2" "$3")" -ge "$1" ] 2>/dev/null; do sleep 0.1; done
+}
+
+# start_job NAME ACTION...: once it has come to its first wait. Sets $job.
+start_job() {
+	local name=$1
+	shift
+	job "$@" >"$name.out" &
+	job=$!
+	await 1 : "$name.out"
+}
+
+# start_tracer ARGUMENT...: once the probes are live. Sets $tracer.
+start_tracer() {
+	bpftrace-gpu -o trace.bgt "$@" >stdout 2>stderr &
+	tracer=$!
+	await 1 '^Tracing ' stderr
+}
+
+# await_recorded PATTERN: until the capture's report has it.
+await_recorded() {
+	until bpftrace-gpu report trace.bgt 2>/dev/null | grep -q "$1"; do sleep 0.2; done
+}
+
+# reap NAME PID
+reap() {
+	wait "$2"
+	echo $? >"$1.status"
+}
+
+# The tracer must do without the mount.
+with_tracefs() {
+	mount -t tracefs tracefs /sys/kernel/tracing
+	"$@"
+	umount /sys/kernel/tracing
+}
+
+scene_doctor() {
+	start_job job await:go
+	bpftrace-gpu doctor >stdout 2>stderr
+	echo $? >tracer.status
+	touch go
+}
+
+scene_launched() {
+	start_tracer -- job steps
+	reap tracer "$tracer"
+}
+
+scene_descendants() {
+	start_tracer -- sh -c 'job fork steps && (job thread flood & wait) && exit 7'
+	reap tracer "$tracer"
+}
+
+scene_attached() {
+	start_job bystander await:go steps
+	start_job job fork filter await:go steps fork tick:probed await:detached flood
+	await 2 await:go job.out
+	start_tracer -p "$job"
+	touch go
+	await 4 tick:probed job.out
+	grep tick:probed job.out | while read -r _ pid; do await_recorded "\<$pid\>"; done
+	touch probed
+	await 4 await:detached job.out
+	kill "$tracer"
+	reap tracer "$tracer"
+	touch detached
+	reap job "$job"
+}
+
+scene_system() {
+	start_job early await:go steps
+	start_tracer -a
+	touch go
+	reap early "$job"
+	unshare -pf job steps >late.out
+	kill "$tracer"
+	reap tracer "$tracer"
+}
+
+scene_small_ring() {
+	start_job job await:go flood await:drained steps
+	start_tracer --ring-size 4K -p "$job"
+	kill -STOP "$tracer"
+	touch go
+	await 1 await:drained job.out
+	kill -CONT "$tracer"
+	touch drained
+	reap tracer "$tracer"
+}
+
+scene_killed() {
+	start_job job await:go steps await:killed flood
+	start_tracer --attach tracefs -p "$job"
+	touch go
+	await_recorded cudaFree
+	kill -KILL "$tracer"
+	reap tracer "$tracer"
+	touch killed
+	reap job "$job"
+}
+
+scene_after_kill() {
+	with_tracefs sh -c 'echo p:another_tool/probe /bin/job:0x1000 >>/sys/kernel/tracing/uprobe_events'
+	start_tracer --attach tracefs -- job steps
+	reap tracer "$tracer"
+}
+
+[ $$ = 1 ] || exit
+/bin/busybox --install /bin
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+export SIMGPU_LOG=truth.jsonl
+
+for scene in doctor launched descendants attached system small_ring killed after_kill; do
+	mkdir -p "/results/$scene" && cd "/results/$scene" || exit
+	echo "$scene begins at $(cut -d ' ' -f 1 /proc/uptime) s"
+	(sleep 120 && echo "$scene hangs" && ps && kill -KILL -1) &
+	watchdog=$!
+	("scene_$scene"; wait)
+	kill "$watchdog"
+	cat stderr
+	with_tracefs cp /sys/kernel/tracing/uprobe_events .
+done
+dmesg -r >/results/kernel.log
+tar -cf /dev/nvme0n1 -C /results .
+poweroff -f
