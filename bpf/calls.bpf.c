@@ -1,19 +1,13 @@
 /* The probes on CUDA calls: one record for each outermost call, sent when it returns. */
 #include "batches.bpf.h"
 #include "names.bpf.h"
+#include "threads.bpf.h"
 #include <bpf/bpf_tracing.h>
 
 #define WANT_RETURN 0
 #define SKIP_RETURN 1
 
 const volatile struct call_plan plans[PLANS_MAX];
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, THREADS_MAX);
-	__type(key, __u32);
-	__type(value, struct thread_state);
-} threads SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -28,69 +22,6 @@ struct {
 	__type(key, __u32);
 	__type(value, __u32);
 } scope SEC(".maps");
-
-static const struct thread_state blank_thread;
-
-static __always_inline struct thread_state *thread_find(void)
-{
-	const __u32 tid = bpf_get_current_pid_tgid();
-
-	return bpf_map_lookup_elem(&threads, &tid);
-}
-
-static __always_inline struct process_slot *thread_slot(const struct thread_state *thread)
-{
-	const __u32 index = thread->call.head.slot;
-	struct process_slot *slot = bpf_map_lookup_elem(&slots, &index);
-
-	return slot && slot->serial == thread->serial ? slot : NULL;
-}
-
-/* Global, so that the verifier walks the namespaces once. Returns 0 if the thread is traced. */
-__noinline int thread_create(void)
-{
-	const struct task_struct *task = bpf_get_current_task_btf();
-	const __u32 tid = task->pid;
-	struct thread_state *thread;
-	__u32 index;
-	struct process_slot *slot = slot_get(task, &index);
-
-	if (!slot)
-		return -1;
-	bpf_map_update_elem(&threads, &tid, &blank_thread, BPF_ANY);
-	thread = bpf_map_lookup_elem(&threads, &tid);
-	if (!thread) {
-		const __u64 now = bpf_ktime_get_ns();
-		const struct loss loss = { 1, now, now, 1 };
-
-		loss_add(&slot->loss, &loss);
-		return -1;
-	}
-	thread->serial = slot->serial;
-	thread->call.head.slot = index;
-	thread->call.head.tid = settings.initial_namespace ? tid : visible_id(task->thread_pid);
-	return 0;
-}
-
-static __always_inline void thread_send_name(struct thread_state *thread)
-{
-	const struct task_struct *task = bpf_get_current_task_btf();
-	const __u64 *name = (const __u64 *)task->comm;
-	struct thread_record record;
-	__u64 *copy = (__u64 *)record.name;
-
-	copy[0] = name[0];
-	copy[1] = name[1];
-	if (copy[0] == thread->sent_name[0] && copy[1] == thread->sent_name[1])
-		return;
-	record.head = thread->call.head;
-	record.head.type = RECORD_THREAD;
-	record.born_ns = task->start_time;
-	if (ring_send(&record.head, sizeof(record)))
-		return;
-	thread->sent_name[0] = copy[0];
-	thread->sent_name[1] = copy[1];
-}
 
 static __always_inline void call_read_output(struct call_record *call,
 					     const volatile struct call_plan *plan)
@@ -108,7 +39,7 @@ static __always_inline void call_read_output(struct call_record *call,
 }
 
 /* Closes the thread's call and sends it, or counts it as lost. */
-static __noinline int call_send(struct thread_state *thread, __u64 end_ns)
+static __always_inline int call_send(struct thread_state *thread, __u64 end_ns)
 {
 	struct call_record *call = &thread->call;
 	const volatile struct call_plan *plan = &plans[call->cookie & COOKIE_ROW_MASK];
@@ -133,7 +64,7 @@ static __noinline int call_send(struct thread_state *thread, __u64 end_ns)
 		name_send(thread, call->arguments[0], call->arguments[1]);
 
 	if ((slot->loss.calls && loss_announce(slot, &call->head)) ||
-	    ring_send(&call->head, size)) {
+	    ring_send_often(&call->head, size, thread->calls_sent++)) {
 		const struct loss loss = { 1, call->start_ns, end_ns, flags & PLAN_CHANGES_STATE };
 
 		loss_add(&slot->loss, &loss);
@@ -144,7 +75,7 @@ static __noinline int call_send(struct thread_state *thread, __u64 end_ns)
 /* Global, so that the verifier walks it once for its several callers. */
 __noinline int call_abandon(__u64 end_ns)
 {
-	struct thread_state *thread = thread_find();
+	struct thread_state *thread = thread_current();
 
 	if (!thread)
 		return 0;
@@ -156,8 +87,7 @@ static __always_inline void call_read_arguments(const struct pt_regs *regs,
 						struct thread_state *thread,
 						const volatile struct call_plan *plan)
 {
-	__u64 stack_size = plan->stack_size;
-	const __u64 struct_size = plan->struct_size;
+	__u64 stack_size = plan->stack_size, struct_size = plan->struct_size;
 	const __u64 struct_word = plan->struct_word, count = plan->count;
 	struct call_record *call = &thread->call;
 	char *frame = (char *)thread->frame;
@@ -172,8 +102,10 @@ static __always_inline void call_read_arguments(const struct pt_regs *regs,
 			call->head.flags |= RECORD_NO_STACK;
 		__builtin_memcpy(&thread->frame[FRAME_REGISTERS], words, sizeof(words));
 	}
-	if (struct_size && bpf_probe_read_user(frame + FRAME_STRUCT_OFFSET, struct_size,
-					       (const void *)thread->frame[struct_word & 7]))
+	barrier_var(struct_size);
+	if (struct_size <= FRAME_STRUCT_SIZE && plan->struct_size &&
+	    bpf_probe_read_user(frame + FRAME_STRUCT_OFFSET, struct_size,
+				(const void *)thread->frame[struct_word & 7]))
 		call->head.flags |= RECORD_NO_STRUCT;
 #pragma unroll
 	for (__u64 i = 0; i < CALL_ARGUMENTS_MAX; i++) {
@@ -218,8 +150,8 @@ static __always_inline int call_enter(struct pt_regs *regs)
 	const __u64 cookie = site_cookie(regs);
 	const __u32 link = cookie >> COOKIE_LINK_SHIFT;
 	const volatile struct call_plan *plan = &plans[cookie & COOKIE_ROW_MASK];
-	struct thread_state *thread = thread_find();
 	const __u8 flags = plan->flags;
+	struct thread_state *thread;
 	struct call_record *call;
 
 	if (switches.stopped || !link || (switches.entry_only && switches.entry_only != plan->api))
@@ -227,8 +159,7 @@ static __always_inline int call_enter(struct pt_regs *regs)
 	/* Until the cgroup is set this gives an error, which lets the self-test through. */
 	if (settings.in_cgroup_only && !bpf_current_task_under_cgroup(&scope, 0))
 		return SKIP_RETURN;
-	if (!thread && !thread_create())
-		thread = thread_find();
+	thread = thread_get();
 	if (!thread)
 		return SKIP_RETURN;
 	call = &thread->call;
@@ -281,7 +212,7 @@ static __always_inline int call_enter(struct pt_regs *regs)
 static __always_inline int call_return(const struct pt_regs *regs)
 {
 	const __u64 now = bpf_ktime_get_ns();
-	struct thread_state *thread = thread_find();
+	struct thread_state *thread = thread_current();
 
 	if (switches.stopped || !thread || !thread->open ||
 	    thread->stack_pointer != call_stack_pointer_from_return(regs))
@@ -315,7 +246,7 @@ int on_session(struct pt_regs *regs)
 
 static __always_inline int thread_end(__u32 tid)
 {
-	struct thread_state *thread = bpf_map_lookup_elem(&threads, &tid);
+	struct thread_state *thread = thread_find(tid);
 	struct record record;
 
 	/* Once stopped, the collector takes the open calls from the map. */
@@ -327,7 +258,7 @@ static __always_inline int thread_end(__u32 tid)
 	record.type = RECORD_THREAD_END;
 	if (thread->sent_name[0] && thread_slot(thread))
 		ring_send(&record, sizeof(record));
-	bpf_map_delete_elem(&threads, &tid);
+	thread_destroy(tid);
 	return 0;
 }
 

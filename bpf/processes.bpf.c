@@ -12,6 +12,8 @@
 #define MAP_ANONYMOUS 0x20
 #define SA_NOCLDSTOP 1
 #define SIG_IGN ((void *)1)
+#define PIDTYPE_PGID 2
+#define PIDTYPE_SID 3
 #define SIGCHLD 17
 #define SIGSTOP 19
 #define SIGTSTP 20
@@ -83,6 +85,15 @@ static __always_inline bool may_mistake_a_stop(const struct task_struct *parent)
 	return true;
 }
 
+static __always_inline bool is_a_job(const struct task_struct *task,
+				     const struct task_struct *parent)
+{
+	return BPF_CORE_READ(task, signal, pids[PIDTYPE_SID]) ==
+		       BPF_CORE_READ(parent, signal, pids[PIDTYPE_SID]) &&
+	       BPF_CORE_READ(task, signal, pids[PIDTYPE_PGID]) !=
+		       BPF_CORE_READ(parent, signal, pids[PIDTYPE_PGID]);
+}
+
 /* Shells with job control, su, sudo and debuggers act when a child stops: leave theirs alone. */
 static __always_inline bool may_stop(const struct task_struct *task)
 {
@@ -93,7 +104,8 @@ static __always_inline bool may_stop(const struct task_struct *task)
 		return false;
 	if (visible_pid(parent) == settings.tracer_pid)
 		return true;
-	if ((handler && handler != stop_key_handler(task)) || may_mistake_a_stop(parent))
+	if ((handler && handler != stop_key_handler(task)) || is_a_job(task, parent) ||
+	    may_mistake_a_stop(parent))
 		return false;
 	return parent->cred->euid.val == task->cred->euid.val;
 }

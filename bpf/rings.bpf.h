@@ -3,6 +3,9 @@
 
 #include "shared.bpf.h"
 
+#define LOOK_EVERY 16
+#define WAKE_SPAN (LOOK_EVERY * (sizeof(struct call_record) + BPF_RINGBUF_HDR_SZ))
+
 /* Separate maps, because each insertion into a map of maps waits for an RCU grace period. */
 struct ring_map {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -10,18 +13,7 @@ struct ring_map {
 } ring0 SEC(".maps"), ring1 SEC(".maps"), ring2 SEC(".maps"), ring3 SEC(".maps"),
 	ring4 SEC(".maps"), ring5 SEC(".maps"), ring6 SEC(".maps"), ring7 SEC(".maps");
 
-/* Waking the reader costs ten times what the probes do, so only a filling ring does it. */
-static __always_inline long ring_output(void *ring, struct record *record, __u64 size)
-{
-	const __u64 filled = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
-	const bool crosses = filled < settings.wake_bytes &&
-			     filled + size + BPF_RINGBUF_HDR_SZ >= settings.wake_bytes;
-
-	return bpf_ringbuf_output(ring, record, size,
-				  crosses ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
-}
-
-static __noinline long ring_send(struct record *record, __u64 size)
+static __always_inline void *ring_of(const struct record *record)
 {
 	void *ring = &ring0;
 
@@ -36,7 +28,25 @@ static __noinline long ring_send(struct record *record, __u64 size)
 		ring = index == 6 ? &ring6 : ring;
 		ring = index == 7 ? &ring7 : ring;
 	}
-	return ring_output(ring, record, size);
+	return ring;
+}
+
+/* Waking the reader costs ten times what the probes do, so only a filling ring does it. */
+static __noinline long ring_send(struct record *record, __u64 size)
+{
+	void *ring = ring_of(record);
+	const __u64 past = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) - settings.wake_bytes;
+
+	return bpf_ringbuf_output(ring, record, size,
+				  past < WAKE_SPAN ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+/* For the @count-th of many: even looking at the ring shows in the cost of a call. */
+static __always_inline long ring_send_often(struct record *record, __u64 size, __u32 count)
+{
+	if (count % LOOK_EVERY == 0)
+		return ring_send(record, size);
+	return bpf_ringbuf_output(ring_of(record), record, size, BPF_RB_NO_WAKEUP);
 }
 
 /* The count goes last, so that whoever takes it finds the span that belongs to it. */

@@ -7,7 +7,8 @@
 
 #define RINGS_MAX 8
 #define PROCESSES_MAX 65536
-#define THREADS_MAX 16384 /* alive at once, and having called CUDA */
+#define THREAD_PLACE_BITS 15 /* half the places can be counted on */
+#define THREAD_PLACES (1 << THREAD_PLACE_BITS)
 #define PLANS_MAX 512
 #define NAME_PIECE_SIZE 128
 #define NAME_PIECES_MAX 512
@@ -23,7 +24,7 @@
 #define FRAME_REGISTERS 6
 #define FRAME_STACK_WORDS 8
 #define FRAME_STRUCT_OFFSET ((FRAME_REGISTERS + FRAME_STACK_WORDS) * 8)
-#define FRAME_STRUCT_SIZE 256
+#define FRAME_STRUCT_SIZE 200
 #define FRAME_SIZE (FRAME_STRUCT_OFFSET + FRAME_STRUCT_SIZE)
 
 enum plan_flag {
@@ -193,12 +194,12 @@ struct thread_state {
 	__u32 link;
 	__u32 open;
 	__u32 serial; /* of its process's slot */
-	__u32 padding;
+	__u32 calls_sent;
 	__u64 sent_name[TASK_NAME_SIZE / 8];
 	struct call_record call;
 	__u64 frame[FRAME_SIZE / 8];
 };
-_Static_assert(sizeof(struct thread_state) == 536, "layout");
+_Static_assert(sizeof(struct thread_state) == 480, "layout");
 
 struct site_key {
 	__u64 link;

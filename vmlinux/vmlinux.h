@@ -67,6 +67,7 @@ struct mm_struct {
 
 struct signal_struct {
 	atomic_t live;
+	struct pid *pids[4];
 };
 
 struct sigaction {

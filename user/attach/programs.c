@@ -215,14 +215,14 @@ int programs_open_calls(struct programs *programs, uint64_t end_ns, ring_visitor
 			void *context)
 {
 	const int map = bpf_map__fd(programs->skeleton->maps.threads);
-	uint32_t tid = 0;
 	int error = 0;
 
-	while (!error && !bpf_map_get_next_key(map, &tid, &tid)) {
+	for (uint32_t place = 0; !error && place < THREAD_PLACES; place++) {
 		const struct process_slot *slot;
 		struct thread_state thread;
 
-		if (bpf_map_lookup_elem(map, &tid, &thread) || !thread.open)
+		if (!programs->skeleton->bss->thread_owners[place] ||
+		    bpf_map_lookup_elem(map, &place, &thread) || !thread.open)
 			continue;
 		slot = &programs->slots[thread.call.head.slot];
 		if (slot->serial != thread.serial || !slot->recorded ||

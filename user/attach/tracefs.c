@@ -7,10 +7,10 @@
 #include <linux/mount.h>
 #include <linux/perf_event.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -58,32 +58,33 @@ static void tracefs_remove(const struct tracefs *tracefs, const char *event)
 	dprintf(tracefs->definitions, "-:%s\n", event);
 }
 
-/* The kernel refuses to remove an event in use, so a live tracer that we cannot see is safe. */
+/* The kernel refuses to remove an event in use, so those of live tracers are safe. */
 static void tracefs_remove_stale(const struct tracefs *tracefs)
 {
 	char *text = NULL, *rest;
 	const char *last = "";
-	FILE *file = tracefs_read(tracefs, "uprobe_events");
 	size_t capacity = 0;
+	FILE *file;
 
-	if (!file)
+	/* An event that is still being defined is not in use yet. */
+	if (flock(tracefs->definitions, LOCK_EX | LOCK_NB))
 		return;
-	rest = getdelim(&text, &capacity, 0, file) > 0 ? text : NULL;
-	fclose(file);
+	file = tracefs_read(tracefs, "uprobe_events");
+	rest = file && getdelim(&text, &capacity, 0, file) > 0 ? text : NULL;
+	if (file)
+		fclose(file);
 	while (rest) {
 		char *line = strsep(&rest, "\n");
 		char *event = strsep(&line, " ");
-		pid_t owner;
 
 		if (strlen(event) < 2 ||
 		    strncmp(event + 2, GROUP_PREFIX, strlen(GROUP_PREFIX)) != 0 ||
 		    strcmp(event, last) == 0)
 			continue;
 		last = event;
-		owner = (pid_t)strtol(event + 2 + strlen(GROUP_PREFIX), NULL, 10);
-		if (owner == getpid() || kill(owner, 0))
-			tracefs_remove(tracefs, event + 2);
+		tracefs_remove(tracefs, event + 2);
 	}
+	flock(tracefs->definitions, LOCK_UN);
 	free(text);
 }
 
@@ -169,6 +170,7 @@ int trace_event_new(struct tracefs *tracefs, const struct trace_event_options *o
 	snprintf(event->name, sizeof(event->name), "%s/%s_%u", tracefs->group,
 		 options->on_return ? "return" : "entry", options->cookie);
 	link.perf_event.bpf_cookie = options->cookie;
+	flock(tracefs->definitions, LOCK_SH);
 	error = trace_event_define(event, options);
 	if (!error) {
 		event->anchor = trace_event_enable(event, getpid());
@@ -177,6 +179,7 @@ int trace_event_new(struct tracefs *tracefs, const struct trace_event_options *o
 								  BPF_PERF_EVENT, &link);
 		error = event->link < 0 ? event->link : 0;
 	}
+	flock(tracefs->definitions, LOCK_UN);
 	if (error)
 		trace_event_free(event);
 	else

@@ -23,7 +23,7 @@ struct output_file {
 	int folder;
 	int descriptor;
 	bool replace;
-	bool published;
+	bool is_named; /* it has its temporary name */
 	char temporary[40];
 	char name[NAME_MAX + 1];
 	char path[];
@@ -121,8 +121,12 @@ static int output_file_open(struct output_file *file)
 	if (getrandom(&salt, sizeof(salt), 0) < 0)
 		return log_errno("cannot name a temporary file");
 	snprintf(file->temporary, sizeof(file->temporary), ".bpftrace-gpu-%016lx", salt);
-	file->descriptor =
-		openat(file->folder, file->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	/* A file with no name leaves nothing behind if we are killed. NFS has no such files. */
+	file->descriptor = openat(file->folder, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
+	file->is_named = file->descriptor < 0;
+	if (file->is_named)
+		file->descriptor = openat(file->folder, file->temporary,
+					  O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	return file->descriptor < 0 ? refuse_unwritable(file, errno) : 0;
 }
 
@@ -173,7 +177,7 @@ void output_file_free(struct output_file *file)
 	if (!file)
 		return;
 	if (file->descriptor >= 0) {
-		if (!file->published)
+		if (file->is_named)
 			output_file_remove_beside(file, file->temporary);
 		close(file->descriptor);
 	}
@@ -192,9 +196,15 @@ const char *output_file_path(const struct output_file *file)
 	return file->path;
 }
 
-static int output_file_rename(const struct output_file *file)
+static int output_file_rename(struct output_file *file)
 {
 	const int folder = file->folder;
+	char self[32];
+
+	snprintf(self, sizeof(self), "/proc/self/fd/%d", file->descriptor);
+	if (!file->is_named && linkat(AT_FDCWD, self, folder, file->temporary, AT_SYMLINK_FOLLOW))
+		return refuse_unwritable(file, errno);
+	file->is_named = true;
 
 	if (!renameat2(folder, file->temporary, folder, file->name,
 		       file->replace ? 0 : RENAME_NOREPLACE))
@@ -214,7 +224,7 @@ int output_file_publish(struct output_file *file)
 	identity_borrow(&own);
 	error = output_file_rename(file);
 	identity_restore(&own);
-	file->published = !error;
+	file->is_named &= error != 0;
 	return error;
 }
 

@@ -10,7 +10,7 @@ bool sudo_caller(uid_t *uid, gid_t *gid);
 struct output_file;
 
 /*
- * Makes an empty file beside @path, under a temporary name. Fails, and logs why, if that cannot
+ * Makes an empty file beside @path, not yet under that name. Fails, and logs why, if that cannot
  * be done or if @path exists and @replace is false.
  */
 int output_file_new(const char *path, bool replace, struct output_file **file);

@@ -101,7 +101,7 @@ static int following_start(struct collector *collector)
 {
 	const struct collector_options *options = collector->options;
 	const bool hazard = collector->self_test.returns_kill_filtered;
-	const struct prober_options prober = { options->selection, options->cgroup };
+	const struct prober_options prober = { options->selection, !hazard, options->cgroup };
 	const struct follower_options follower = { options->launch != NULL, hazard,
 						   entry_only_api(options) };
 	pid_t command = options->launch ? launch_pid(options->launch) : 0;

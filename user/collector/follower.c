@@ -177,6 +177,15 @@ static bool follower_pass(struct follower *follower)
 
 size_t follower_catch_up(struct follower *follower)
 {
+	/* How a file is probed depends on how many have it. */
+	for (uint32_t i = 0; !follower->programs->options.system_wide &&
+			     i < programs_slots_used(follower->programs);
+	     i++) {
+		struct target *target = target_at(follower, i);
+
+		if (target)
+			prober_examine(follower->prober, target);
+	}
 	follower_pass(follower);
 	return follower->with_cuda;
 }

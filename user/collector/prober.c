@@ -14,11 +14,17 @@
 /* So that the next process of a job finds its libraries probed. */
 #define GRACE_NS (60 * SECOND)
 #define PRUNE_EVERY_NS SECOND
+/*
+ * Each link to one process makes every hit, attach and detach on the file dearer. Past this many
+ * processes, one link serves them all, and others who use the file pay for a trap.
+ */
+#define OWN_LINKS_MAX 8
 
 struct binary_probes {
 	struct probe_set *set;
 	struct link *shared; /* system-wide */
 	int64_t shared_ns;
+	bool tried_to_share;
 	int error;
 };
 
@@ -75,16 +81,20 @@ static int probes_prepare(struct prober *prober, struct binary *binary)
 {
 	struct binary_probes *probes = binary->probes;
 
-	if (probes)
-		return probes->error;
-	binary->probes = probes = calloc(1, sizeof(*probes));
-	if (!probes)
-		return -ENOMEM;
-	probes->error =
-		probe_set_new(prober->links, binary->descriptor, &binary->cuda, &probes->set);
-	if (!probes->error && prober->programs->options.system_wide)
+	if (!probes) {
+		binary->probes = probes = calloc(1, sizeof(*probes));
+		if (!probes)
+			return -ENOMEM;
+		probes->error = probe_set_new(prober->links, binary->descriptor, &binary->cuda,
+					      &probes->set);
+		log_debug("%s: %zu probe sites", binary->path, binary->cuda.sites.count);
+	}
+	if (!probes->error && !probes->tried_to_share &&
+	    (prober->programs->options.system_wide ||
+	     (binary->mappers > OWN_LINKS_MAX && prober->options.may_share))) {
+		probes->tried_to_share = true;
 		probes->error = probes_share(binary, probes);
-	log_debug("%s: %zu probe sites", binary->path, binary->cuda.sites.count);
+	}
 	return probes->error;
 }
 
@@ -114,6 +124,7 @@ struct prober *prober_new(const struct prober_options *options, struct programs 
 			  struct links *links, struct recorder *recorder)
 {
 	struct prober *prober = malloc(sizeof(*prober));
+	sigset_t signals;
 
 	if (!prober)
 		return NULL;
@@ -121,16 +132,16 @@ struct prober *prober_new(const struct prober_options *options, struct programs 
 				   .programs = programs,
 				   .links = links,
 				   .recorder = recorder,
-				   .binaries.selection = options->selection,
-				   .watcher = -1 };
-	if (programs->options.system_wide) {
-		sigset_t signals;
-
-		sigemptyset(&signals);
-		sigaddset(&signals, LEASE_SIGNAL);
-		prober->watcher = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
-		host_driver_each(host_driver_probe, prober);
+				   .binaries.selection = options->selection };
+	sigemptyset(&signals);
+	sigaddset(&signals, LEASE_SIGNAL);
+	prober->watcher = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+	if (prober->watcher < 0) {
+		free(prober);
+		return NULL;
 	}
+	if (programs->options.system_wide)
+		host_driver_each(host_driver_probe, prober);
 	return prober;
 }
 
@@ -153,8 +164,7 @@ void prober_free(struct prober *prober)
 	prober_detach_shared(prober);
 	links_wait(prober->links);
 	binaries_clear(&prober->binaries);
-	if (prober->watcher >= 0)
-		close(prober->watcher);
+	close(prober->watcher);
 	free(prober);
 }
 
@@ -186,8 +196,9 @@ static bool binary_yield_to_writer(struct binary *binary, void *context)
 static bool binary_expire(struct binary *binary, void *context)
 {
 	struct prober *prober = context;
-	/* An open file that we have no probes on only keeps its file system busy. */
-	const bool in_the_way = binary->descriptor >= 0 && !binary->cuda.sites.count;
+	/* Only system-wide is an open file worth keeping its file system busy for. */
+	const bool in_the_way = binary->descriptor >= 0 && (!binary->cuda.sites.count ||
+							    !prober->programs->options.system_wide);
 
 	if (binary->users) {
 		binary->unused_since_ns = 0;
@@ -205,7 +216,7 @@ bool prober_tidy(struct prober *prober, int64_t now_ns)
 	struct signalfd_siginfo signal;
 
 	prober->yielded = false;
-	while (prober->watcher >= 0 && read(prober->watcher, &signal, sizeof(signal)) > 0)
+	while (read(prober->watcher, &signal, sizeof(signal)) > 0)
 		binaries_prune(&prober->binaries, binary_yield_to_writer, prober);
 	if (now_ns - prober->pruned_ns >= PRUNE_EVERY_NS) {
 		prober->pruned_ns = now_ns;
@@ -275,13 +286,16 @@ static int mapping_examine(const struct mapping *mapping, void *context)
 	examination->apis |= mapped.binary->cuda.apis;
 	error = vector_push(&examination->found, mapped);
 	mapped.binary->users += !error;
+	mapped.binary->mappers += !error;
 	return error;
 }
 
 static void mappings_free(mapped_binaries *mappings)
 {
-	vector_for_each(mapped, mappings)
+	vector_for_each(mapped, mappings) {
 		mapped->binary->users--;
+		mapped->binary->mappers--;
+	}
 	vector_free(mappings);
 }
 

@@ -9,6 +9,7 @@
 
 struct prober_options {
 	struct call_selection selection;
+	bool may_share;		     /* probes that others hit too would not kill them */
 	const struct cgroup *cgroup; /* processes outside it are left alone; may be NULL */
 };
 

@@ -16,6 +16,7 @@ struct binary {
 
 	/* For the owner of the cache. */
 	unsigned int users;
+	unsigned int mappers;
 	int64_t unused_since_ns;
 	void *probes;
 };

@@ -1,0 +1,121 @@
+/*
+ * The state of each thread that has hit a probe. It is looked up twice for every call, so this is
+ * an array with open addressing: a hash map would add a fifth to what the programs cost.
+ */
+#pragma once
+
+#include "rings.bpf.h"
+
+#define THREAD_PROBES 32
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, THREAD_PLACES);
+	__type(key, __u32);
+	__type(value, struct thread_state);
+} threads SEC(".maps");
+
+__u32 thread_owners[THREAD_PLACES];
+
+static __always_inline __u64 thread_home(__u32 tid)
+{
+	return tid * 0x9e3779b1 >> (32 - THREAD_PLACE_BITS);
+}
+
+/* Gives the place of @owner to @next. Global, so that the verifier walks it once. */
+__noinline int thread_place_swap(__u32 tid, __u32 owner, __u32 next)
+{
+	for (__u64 step = 0; step < THREAD_PROBES; step++) {
+		__u64 place = thread_home(tid) + step;
+
+		barrier_var(place);
+		place &= THREAD_PLACES - 1;
+		if (thread_owners[place] == owner &&
+		    __sync_val_compare_and_swap(&thread_owners[place], owner, next) == owner)
+			return (int)place;
+	}
+	return -1;
+}
+
+static __always_inline struct thread_state *thread_find(__u32 tid)
+{
+	__u64 home = thread_home(tid);
+	__u32 place;
+
+	barrier_var(home);
+	home &= THREAD_PLACES - 1;
+	place = thread_owners[home] == tid ? home : thread_place_swap(tid, tid, tid);
+	return bpf_map_lookup_elem(&threads, &place);
+}
+
+static __always_inline struct thread_state *thread_current(void)
+{
+	return thread_find(bpf_get_current_task_btf()->pid);
+}
+
+static __always_inline struct process_slot *thread_slot(const struct thread_state *thread)
+{
+	const __u32 index = thread->call.head.slot;
+	struct process_slot *slot = bpf_map_lookup_elem(&slots, &index);
+
+	return slot && slot->serial == thread->serial ? slot : NULL;
+}
+
+/* Returns 0 if the thread is traced. */
+__noinline int thread_create(void)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	struct thread_state *thread;
+	__u32 index, place;
+	struct process_slot *slot = slot_get(task, &index);
+
+	if (!slot)
+		return -1;
+	place = thread_place_swap(task->pid, 0, task->pid);
+	thread = bpf_map_lookup_elem(&threads, &place);
+	if (!thread) {
+		const __u64 now = bpf_ktime_get_ns();
+		const struct loss loss = { 1, now, now, 1 };
+
+		loss_add(&slot->loss, &loss);
+		return -1;
+	}
+	__builtin_memset(thread, 0, offsetof(struct thread_state, frame));
+	thread->serial = slot->serial;
+	thread->call.head.slot = index;
+	thread->call.head.tid =
+		settings.initial_namespace ? task->pid : visible_id(task->thread_pid);
+	return 0;
+}
+
+static __always_inline struct thread_state *thread_get(void)
+{
+	struct thread_state *thread = thread_current();
+
+	return thread || thread_create() ? thread : thread_current();
+}
+
+static __always_inline void thread_destroy(__u32 tid)
+{
+	thread_place_swap(tid, tid, 0);
+}
+
+static __always_inline void thread_send_name(struct thread_state *thread)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	const __u64 *name = (const __u64 *)task->comm;
+	struct thread_record record;
+	__u64 *copy = (__u64 *)record.name;
+
+	copy[0] = name[0];
+	copy[1] = name[1];
+	if (copy[0] == thread->sent_name[0] && copy[1] == thread->sent_name[1])
+		return;
+	record.head = thread->call.head;
+	record.head.type = RECORD_THREAD;
+	record.born_ns = task->start_time;
+	if (ring_send(&record.head, sizeof(record)))
+		return;
+	thread->sent_name[0] = copy[0];
+	thread->sent_name[1] = copy[1];
+}
