@@ -16,12 +16,24 @@ struct name_node {
 	uint64_t object[]; /* followed by the two strings */
 };
 
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+	return (hash ^ hash >> 32 ^ word) * 0x9e3779b97f4a7c15;
+}
+
+/* By words: PyTorch looks a name up at every push, traced or not. */
 static uint64_t hash_text(uint64_t hash, const char *text)
 {
-	do
-		hash = (hash ^ (unsigned char)*text) * 0x9e3779b97f4a7c15;
-	while (*text++);
-	return hash;
+	const char *const end = text + strlen(text);
+	uint64_t word;
+
+	for (; end - text >= (ptrdiff_t)sizeof(word); text += sizeof(word)) {
+		memcpy(&word, text, sizeof(word));
+		hash = mix(hash, word);
+	}
+	for (word = 1; text < end; text++)
+		word = word << 8 | (unsigned char)*text;
+	return mix(hash, word);
 }
 
 static struct name_node *node_new(uint64_t hash, const char *domain, const char *name, size_t size,
@@ -45,7 +57,7 @@ static struct name_node *node_new(uint64_t hash, const char *domain, const char 
 static struct name_node *node_find(struct name_set *set, const char *domain, const char *name,
 				   size_t size, name_initializer *initialize)
 {
-	const uint64_t hash = hash_text(hash_text(1, domain), name);
+	const uint64_t hash = hash_text(*domain ? hash_text(0, domain) : 0, name);
 	struct name_node *_Atomic *link = &set->root;
 	struct name_node *fresh = NULL;
 
@@ -58,7 +70,7 @@ static struct name_node *node_find(struct name_set *set, const char *domain, con
 				return fresh;
 		}
 		if (node->hash == hash && !strcmp(node->name, name) &&
-		    !strcmp(node->domain, domain)) {
+		    (*domain ? !strcmp(node->domain, domain) : !*node->domain)) {
 			free(fresh);
 			return node;
 		}

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define _SDT_HAS_SEMAPHORES 1
+#define STAP_SDT_ARG_CONSTRAINT r /* or Clang passes it in memory */
 #include <sys/sdt.h>
 
 /* Fixed, so that a domain is cut at the same place whatever name follows, and its ends pair up. */
