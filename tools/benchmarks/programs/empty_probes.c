@@ -1,14 +1,16 @@
 /*
- * empty-probes PID FILE OFFSET [FILE OFFSET]...
+ * empty-probes [--entry-only] PID FILE OFFSET [FILE OFFSET]...
  *
  * Holds an entry and a return probe that do nothing on each site until standard input ends:
  * the least that any tracer which sees a call's result can cost.
  */
 #include <bpf/bpf.h>
 #include <err.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -58,19 +60,24 @@ static void attach(int program, uint32_t pid, const char *path, uint64_t offset,
 
 int main(int argc, char **argv)
 {
-	uint32_t pid = argc > 1 ? strtoul(argv[1], NULL, 10) : 0;
+	const bool entry_only = argc > 1 && !strcmp(argv[1], "--entry-only");
+	uint32_t pid;
 	int program;
 
+	argc -= entry_only;
+	argv += entry_only;
+	pid = argc > 1 ? strtoul(argv[1], NULL, 10) : 0;
 	/* To the kernel, pid 0 means every process. */
 	if (!pid || argc < 4 || argc % 2)
-		errx(2, "usage: empty-probes PID FILE OFFSET [FILE OFFSET]...");
+		errx(2, "usage: empty-probes [--entry-only] PID FILE OFFSET [FILE OFFSET]...");
 
 	program = load_empty_program();
 	for (int i = 2; i < argc; i += 2) {
 		uint64_t offset = strtoull(argv[i + 1], NULL, 0);
 
 		attach(program, pid, argv[i], offset, 0);
-		attach(program, pid, argv[i], offset, UPROBE_MULTI_RETURN);
+		if (!entry_only)
+			attach(program, pid, argv[i], offset, UPROBE_MULTI_RETURN);
 	}
 	if (puts("attached") == EOF || fflush(stdout))
 		err(1, "standard output");
