@@ -41,7 +41,7 @@ def test_an_attached_targets_failure_is_not_ours(puppets):
 
 
 def test_a_launched_command_inherits_nothing_of_the_tracer(session):
-    script = "ls /proc/$$/fd; grep -E '^Sig(Blk|Ign)' /proc/$$/status"
+    script = "ls /proc/self/fd; exec grep -E '^Sig(Blk|Ign)' /proc/self/status"
     alone = session.spawn(["sh", "-c", f"exec >alone; {script}"])
     session.launch(["sh", "-c", f"exec >traced; {script}"]).wait()
     alone.wait()
