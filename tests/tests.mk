@@ -14,7 +14,7 @@ test: export PATH := $(PATH):$(DEPS)/nvcc/bin
 test: MAKEFLAGS += --no-print-directory
 test:
 	$(Q)tools/setup test
-	$(Q)$(MAKE) -j$$(nproc) all simgpu bench-programs $(UNIT_TESTS)
+	$(Q)$(MAKE) -j$$(nproc) all simgpu bench-programs fuzz-programs $(UNIT_TESTS)
 	$(Q)$(MAKE) -j1 --keep-going lint unit fuzz vm live
 
 lint: $(SKELETON)
