@@ -1,0 +1,38 @@
+/* Any bytes as a library, and their end as the code of a function. */
+#include "base/calls.h"
+#include "discover/cuda_sites.h"
+#include "discover/probe_site.h"
+#include "records.h"
+#include "target.h"
+
+#define CODE_SIZE 32
+
+static void sites_check(struct elf_file *file, int descriptor, size_t size)
+{
+	const struct call_selection selection = { API_RUNTIME | API_DRIVER, GROUPS_DEFAULT };
+	struct cuda_sites found = {};
+	const int error = cuda_sites_find(file, descriptor, &selection, &found);
+
+	for (size_t i = 0; !error && i < found.sites.count; i++) {
+		const struct site *site = &found.sites.items[i];
+
+		ensure((site->cookie & COOKIE_ROW_MASK) < call_row_count);
+		ensure(!i || site[-1].offset < site->offset);
+		free(elf_file_name_at(file, site->offset - site->skipped));
+	}
+	free(elf_file_name_at(file, size / 2));
+	vector_free(&found.sites);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	const int descriptor = file_holding(data, size);
+	const size_t code_size = MIN(size, CODE_SIZE);
+	struct elf_file *file = NULL;
+
+	ensure(probe_site_choose(data + size - code_size, code_size) < MAX(code_size, 1));
+	if (!elf_file_new(descriptor, &file))
+		sites_check(file, descriptor, size);
+	elf_file_free(file);
+	return 0;
+}

@@ -1,0 +1,40 @@
+/* Any bytes as each of the files in /proc/PID that we parse. */
+#include <string.h>
+
+#include "discover/labels.h"
+#include "discover/process.h"
+#include "target.h"
+
+#define is_terminated(array) memchr(array, 0, sizeof(array))
+
+static void labels_check(const char *text, size_t size)
+{
+	struct labels labels;
+
+	memset(&labels, 0x80, sizeof(labels));
+	labels_parse_command(text, size, &labels);
+	labels_parse_cgroup(text, size, &labels);
+	labels_parse_environment(text, size, &labels);
+	ensure(is_terminated(labels.command) && is_terminated(labels.cgroup));
+	ensure(is_terminated(labels.container) && strstr(labels.cgroup, labels.container));
+	ensure(labels.rank >= -1);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	char *text = calloc(1, size + 1), link[MAPPING_LINK_SIZE];
+	struct process_status status;
+	struct mapping mapping;
+
+	ensure(text);
+	memcpy(text, data, size);
+	labels_check(text, size);
+	process_status_parse(text, &status);
+	ensure(is_terminated(status.name));
+	if (mapping_parse(text, &mapping)) {
+		ensure(mapping.start < mapping.end && !strchr(mapping.path, '\n'));
+		mapping_link(status.tgid, &mapping, link);
+	}
+	free(text);
+	return 0;
+}

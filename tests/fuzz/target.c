@@ -1,0 +1,56 @@
+#include "target.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "export/perfetto_json.h"
+#include "export/report.h"
+
+/* The hash tables take their seeds from here, and an input must take the same path each time. */
+ssize_t getrandom(void *buffer, size_t size, unsigned int flags)
+{
+	(void)flags;
+	memset(buffer, 0x5a, size);
+	return (ssize_t)size;
+}
+
+int file_holding(const void *data, size_t size)
+{
+	static int descriptor;
+
+	descriptor = descriptor ?: memfd_create("input", MFD_CLOEXEC);
+	ensure(pwrite(descriptor, data, size, 0) == (ssize_t)size);
+	ensure(!ftruncate(descriptor, (off_t)size));
+	return descriptor;
+}
+
+static void capture_show(struct capture_reader *reader, const struct summary *summary)
+{
+	/* The input chooses among the options, as doing all of them is slow. */
+	const bool short_form = summary->calls % 2;
+	struct perfetto_json_options options = {};
+	FILE *nowhere = fopen("/dev/null", "we");
+
+	ensure(nowhere);
+	if (short_form)
+		options.from_ns =
+			chunk_file_tail_start(capture_reader_chunks(reader), summary->calls / 2);
+	ensure(!report_write(nowhere, summary, &(struct report_options){ "input", short_form }));
+	ensure(!perfetto_json_write(reader, summary, fileno(nowhere), &options));
+	fclose(nowhere);
+}
+
+void capture_consume(int descriptor)
+{
+	struct capture_reader *reader = NULL;
+	struct summary *summary = NULL;
+
+	if (!capture_reader_new(descriptor, "input", &reader) && !summary_new(reader, &summary))
+		capture_show(reader, summary);
+	summary_free(summary);
+	capture_reader_free(reader);
+}
