@@ -3,6 +3,9 @@
  *
  * With ROUNDS 0 it runs until SIGUSR1. Between some rounds it empties every context and rests,
  * and prints when. Many of its calls fail, as a read of an unfinished timer does; it goes on.
+ *
+ * With an odd seed it launches in a context before leaving it, and on a stream before destroying
+ * it. Without that a late tracer may never learn whose they were, and can call nothing idle.
  */
 #include <err.h>
 #include <pthread.h>
@@ -90,16 +93,6 @@ static long long now(void)
 	return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
-static void go_to(unsigned int index)
-{
-	place = &places[index];
-	own = &owns[index];
-	if (index == 2 || use_driver())
-		cuCtxSetCurrent(place->context);
-	else
-		cudaSetDevice((int)index);
-}
-
 static CUstream any_stream(void)
 {
 	CUstream choices[] = { own->streams[0],
@@ -149,6 +142,25 @@ static void launch_on(CUstream stream)
 		VARIANT(cuLaunchKernel, _ptsz)
 	(kernel, 1, 1, 1, 1, 1, 1, 0, stream, arguments, NULL);
 	else VARIANT(cudaLaunchKernel, _ptsz)(kernel, one, one, arguments, 0, stream);
+}
+
+static void prepare_to_leave(void)
+{
+	if (seed % 2 == 0)
+		return;
+	launch_on(place->stream);
+	launch_on(own->streams[0]);
+	launch_on(own->streams[1]);
+}
+
+static void go_to(unsigned int index)
+{
+	place = &places[index];
+	own = &owns[index];
+	if (index == 2 || use_driver())
+		cuCtxSetCurrent(place->context);
+	else
+		cudaSetDevice((int)index);
 }
 
 static void read_timer(CUevent start, CUevent stop)
@@ -264,6 +276,8 @@ static void replace_a_handle(void)
 	CUevent *event = &own->timers[below(TIMERS)].stop;
 
 	if (chance(50)) {
+		if (seed % 2)
+			launch_on(*stream);
 		EITHER(cudaStreamDestroy, cuStreamDestroy_v2, *stream);
 		*stream = new_stream();
 	} else {
@@ -322,6 +336,7 @@ static void replay_graph(void)
 
 static void change_place(void)
 {
+	prepare_to_leave();
 	go_to(below(place_count));
 }
 
@@ -375,6 +390,7 @@ static void *run_thread(void *number)
 	for (unsigned int round = 1; !finished; round++) {
 		for (int i = 0; i < ACTIONS_IN_ROUND; i++)
 			actions[below(COUNT(actions))]();
+		prepare_to_leave();
 		pthread_barrier_wait(&barrier);
 		if (!number) {
 			finished = told_to_stop || round == rounds;
