@@ -1,5 +1,6 @@
-/* The probes on CUDA calls: one record for each outermost call, sent when it returns. */
+/* The uprobe programs. Of CUDA calls, each outermost one makes a record when it returns. */
 #include "batches.bpf.h"
+#include "markers.bpf.h"
 #include "names.bpf.h"
 #include "threads.bpf.h"
 #include <bpf/bpf_tracing.h>
@@ -8,20 +9,6 @@
 #define SKIP_RETURN 1
 
 const volatile struct call_plan plans[PLANS_MAX];
-
-struct {
-	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 1);
-	__type(key, struct site_key);
-	__type(value, __u64);
-} site_cookies SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, __u32);
-} scope SEC(".maps");
 
 static __always_inline void call_read_output(struct call_record *call,
 					     const volatile struct call_plan *plan)
@@ -122,52 +109,31 @@ static __always_inline void call_read_arguments(const struct pt_regs *regs,
 static __always_inline bool call_is_inside(const struct pt_regs *regs,
 					   const struct thread_state *thread)
 {
-	const struct task_struct *task = bpf_get_current_task_btf();
 	__u64 return_address;
 
-	return call_stack_pointer(regs) <= thread->stack_pointer &&
+	return call_stack_pointer(regs) <= thread->entry.stack_pointer &&
 	       !bpf_probe_read_user(&return_address, sizeof(return_address),
-				    (const void *)thread->stack_pointer) &&
-	       return_address == task->mm->uprobes_state.xol_area->vaddr;
-}
-
-static __always_inline __u64 site_cookie(struct pt_regs *regs)
-{
-	struct site_key key = { .link = bpf_get_attach_cookie(regs) };
-	const struct uprobe_dispatch_data *dispatch;
-	const __u64 *cookie;
-
-	if (!settings.sites_by_offset)
-		return key.link;
-	dispatch = (const void *)bpf_get_current_task_btf()->utask->vaddr;
-	key.offset = BPF_CORE_READ(dispatch, tu, offset);
-	cookie = bpf_map_lookup_elem(&site_cookies, &key);
-	return cookie ? *cookie : 0;
+				    (const void *)thread->entry.stack_pointer) &&
+	       return_address == hit_trampoline();
 }
 
 static __always_inline int call_enter(struct pt_regs *regs)
 {
 	const __u64 cookie = site_cookie(regs);
-	const __u32 link = cookie >> COOKIE_LINK_SHIFT;
 	const volatile struct call_plan *plan = &plans[cookie & COOKIE_ROW_MASK];
 	const __u8 flags = plan->flags;
 	struct thread_state *thread;
 	struct call_record *call;
 
-	if (switches.stopped || !link || (switches.entry_only && switches.entry_only != plan->api))
-		return SKIP_RETURN;
-	/* Until the cgroup is set this gives an error, which lets the self-test through. */
-	if (settings.in_cgroup_only && !bpf_current_task_under_cgroup(&scope, 0))
+	if (!hit_is_wanted(cookie) || (switches.entry_only && switches.entry_only != plan->api))
 		return SKIP_RETURN;
 	thread = thread_get();
 	if (!thread)
 		return SKIP_RETURN;
 	call = &thread->call;
 
-	/* Two links can lie on one site, as when containers share a layer. Either may go first. */
-	if ((thread->open || switches.entry_only) && link != thread->link &&
-	    call_address(regs) == thread->address &&
-	    call_stack_pointer(regs) == thread->stack_pointer)
+	/* Either link may be the first to go, so both ask for the return. */
+	if ((thread->open || switches.entry_only) && hit_is_echo(&thread->entry, regs, cookie))
 		return switches.entry_only ? SKIP_RETURN : WANT_RETURN;
 	if (flags & PLAN_FORGETS_NAMES) {
 		struct process_slot *slot = thread_slot(thread);
@@ -190,9 +156,9 @@ static __always_inline int call_enter(struct pt_regs *regs)
 	if (thread->open)
 		call_abandon(bpf_ktime_get_ns());
 
-	thread->stack_pointer = call_stack_pointer(regs);
-	thread->address = call_address(regs);
-	thread->link = link;
+	if (settings.has_phases && thread->phase_depth)
+		phases_unwind(call_stack_pointer(regs), 0);
+	hit_note(&thread->entry, regs, cookie);
 	call->head.flags = 0;
 	call->inner_calls = 0;
 	call->cookie = cookie;
@@ -215,10 +181,13 @@ static __always_inline int call_return(const struct pt_regs *regs)
 	struct thread_state *thread = thread_current();
 
 	if (switches.stopped || !thread || !thread->open ||
-	    thread->stack_pointer != call_stack_pointer_from_return(regs))
+	    thread->entry.stack_pointer != call_stack_pointer_from_return(regs))
 		return 0;
 	thread->call.result = (int)call_result(regs);
 	call_send(thread, now);
+	/* It may have been a phase's tail call. */
+	if (settings.has_phases && thread->phase_depth)
+		phases_unwind(thread->entry.stack_pointer, COOKIE_LEAVES);
 	return 0;
 }
 
@@ -244,20 +213,30 @@ int on_session(struct pt_regs *regs)
 	return call_return(regs);
 }
 
+SEC("uprobe")
+int on_marker(struct pt_regs *regs)
+{
+	marker_hit(regs);
+	return 0;
+}
+
 static __always_inline int thread_end(__u32 tid)
 {
 	struct thread_state *thread = thread_find(tid);
-	struct record record;
+	struct thread_record record = {};
 
 	/* Once stopped, the collector takes the open calls from the map. */
 	if (!thread || switches.stopped)
 		return 0;
 	if (thread->open)
 		call_abandon(bpf_ktime_get_ns());
-	record = thread->call.head;
-	record.type = RECORD_THREAD_END;
+	record.head = thread->call.head;
+	record.head.type = RECORD_THREAD_END;
+	record.time_ns = bpf_ktime_get_ns();
 	if (thread->sent_name[0] && thread_slot(thread))
-		ring_send(&record, sizeof(record));
+		ring_send(&record.head, sizeof(record));
+	if (settings.has_phases)
+		bpf_map_delete_elem(&phase_stacks, &tid);
 	thread_destroy(tid);
 	return 0;
 }

@@ -125,7 +125,7 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 	/* Probes do not follow a fork. A child that borrows its parent's memory is about to exec.
 	 */
 	if (slot && child->mm != parent->mm)
-		slot->loading = from->uses_cuda || from->changes != from->changes_handled;
+		slot->loading = from->is_probed || from->changes != from->changes_handled;
 	return 0;
 }
 

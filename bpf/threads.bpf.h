@@ -113,7 +113,7 @@ static __always_inline void thread_send_name(struct thread_state *thread)
 		return;
 	record.head = thread->call.head;
 	record.head.type = RECORD_THREAD;
-	record.born_ns = task->start_time;
+	record.time_ns = task->start_time;
 	if (ring_send(&record.head, sizeof(record)))
 		return;
 	thread->sent_name[0] = copy[0];

@@ -35,6 +35,8 @@ enum marker_source {
 };
 
 #define AGENT_FILE_NAME "libbpftrace-gpu-agent.so"
+#define NVTX_VARIABLE "NVTX_INJECTION64_PATH"
+#define ITT_VARIABLE "INTEL_LIBITTNOTIFY64"
 /* The agent's one USDT probe, with a semaphore. Its one argument is in the first register. */
 #define AGENT_PROVIDER "bpftrace_gpu"
 #define AGENT_PROBE "marker"

@@ -4,6 +4,7 @@
 #include <linux/types.h>
 
 #include "call_table.h"
+#include "markers.h"
 
 #define RINGS_MAX 8
 #define PROCESSES_MAX 65536
@@ -19,6 +20,31 @@
 #define COOKIE_ROW_MASK (PLANS_MAX - 1)
 #define COOKIE_PER_THREAD 0x8000
 #define COOKIE_LINK_SHIFT 32
+
+/* The cookie of a marker's site holds the place of its actions, an enum marker_reader, and these.
+ */
+#define COOKIE_ACTIONS_MASK 0xfffff
+#define COOKIE_READER_SHIFT 20
+#define COOKIE_READER_MASK 0xf
+#define COOKIE_SENDS (1 << 24)
+#define COOKIE_ENTERS (1 << 25)	  /* a function that is a phase */
+#define COOKIE_JUMPS_ON (1 << 26) /* a tail call whose returns are probed too */
+#define COOKIE_LEAVES (1 << 27)
+
+#define PHASE_DEPTH_MAX 240 /* Perfetto nests 255 deep, and calls go inside */
+#define PHASE_THREADS_MAX 4096
+
+/* What the probe takes from the arguments. */
+enum marker_reader {
+	READ_NOTHING,
+	READ_AGENT,
+	READ_STRING,
+	READ_WIDE_STRING,
+	READ_ATTRIBUTES, /* an nvtxEventAttributes_t, in the first argument or the second */
+	READ_SECOND_ATTRIBUTES,
+	READ_PPAML_NAME,
+	READ_PPAML_PHASE,
+};
 
 /* A call's arguments are gathered as registers, then stack words, then one structure. */
 #define FRAME_REGISTERS 6
@@ -59,6 +85,7 @@ enum record_type {
 	RECORD_THREAD,
 	RECORD_THREAD_END,
 	RECORD_LOSS,
+	RECORD_MARKER,
 };
 
 /* All records of a process pass through one ring, so their order follows cause and effect. */
@@ -105,9 +132,26 @@ struct name_record {
 };
 _Static_assert(sizeof(struct name_record) == 168, "layout");
 
+enum marker_record_flag {
+	RECORD_LEFT_EARLY = 1 << 0, /* the function did not return where we could see */
+	RECORD_IN_CALL = 1 << 1,
+	RECORD_TOO_DEEP = 1 << 2,
+	RECORD_WIDE = 1 << 3,
+};
+
+/* Only as much of the text as is used is sent. A cookie of 0 means that @marker says it all. */
+struct marker_record {
+	struct record head;
+	__u64 time_ns;
+	__u64 cookie;
+	__u64 text_address; /* set if the text could not be read whole */
+	struct agent_marker marker;
+};
+_Static_assert(sizeof(struct marker_record) == FRAME_SIZE, "it is put together in the frame");
+
 struct thread_record {
 	struct record head;
-	__u64 born_ns;
+	__u64 time_ns; /* of its birth, or of its end */
 	char name[TASK_NAME_SIZE];
 };
 _Static_assert(sizeof(struct thread_record) == 32, "layout");
@@ -154,7 +198,7 @@ struct process_slot {
 	/* Written by the collector. */
 	__u32 changes_handled;
 	__u8 recorded; /* its calls go to the ring */
-	__u8 uses_cuda;
+	__u8 is_probed;
 	__u8 padding[6];
 
 	__u32 lineage; /* after an exec, the serial that the process began with */
@@ -172,7 +216,8 @@ struct settings {
 	__u8 initial_namespace;
 	__u8 sites_by_offset; /* a link has one cookie for all its sites */
 	__u8 in_cgroup_only;
-	__u8 padding[4];
+	__u8 has_phases; /* on functions */
+	__u8 padding[3];
 };
 _Static_assert(sizeof(struct settings) == 32, "layout");
 
@@ -187,11 +232,19 @@ struct switches {
 };
 _Static_assert(sizeof(struct switches) == 24, "layout");
 
-/* What a thread is doing. The collector reads the calls that are still open at the end. */
-struct thread_state {
-	__u64 stack_pointer; /* at the entry of the outermost call */
+struct probe_hit {
+	__u64 stack_pointer;
 	__u64 address;
 	__u32 link;
+	__u32 passed_over; /* the first other link that reported the same hit */
+};
+
+/* What a thread is doing. The collector reads the calls that are still open at the end. */
+struct thread_state {
+	struct probe_hit entry; /* of the outermost call */
+	struct probe_hit marker;
+	__u16 phase_depth;
+	__u16 text_lost;
 	__u32 open;
 	__u32 serial; /* of its process's slot */
 	__u32 calls_sent;
@@ -199,7 +252,7 @@ struct thread_state {
 	struct call_record call;
 	__u64 frame[FRAME_SIZE / 8];
 };
-_Static_assert(sizeof(struct thread_state) == 480, "layout");
+_Static_assert(sizeof(struct thread_state) == 512, "layout");
 
 struct site_key {
 	__u64 link;

@@ -43,7 +43,7 @@ void script_begin(struct script *script, bool attached_late)
 					    .unplaced = keep_unplaced,
 					    .context = script };
 
-	*script = (struct script){ .timeline = timeline_new(&info, &sink),
+	*script = (struct script){ .timeline = timeline_new(&info, NULL, &sink),
 				   .now_ns = SCRIPT_START_NS,
 				   .tid = 1,
 				   .process = { .serial = 1,

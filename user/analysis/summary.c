@@ -31,6 +31,8 @@ static void process_summary_free(struct process_summary *process)
 	vector_free(&process->call_totals);
 	vector_free(&process->kernels);
 	vector_free(&process->failures);
+	phase_times_clear(&process->phases);
+	frame_times_clear(&process->frames);
 	table_clear(&process->places, NULL);
 	free(process);
 }
@@ -45,6 +47,7 @@ void summary_free(struct summary *summary)
 		free(*note);
 	vector_free(&summary->processes);
 	vector_free(&summary->notes);
+	frame_index_free(summary->frames);
 	table_clear(&summary->live, NULL);
 	free(summary);
 }
@@ -62,6 +65,7 @@ static int process_begin(struct summary *summary, const struct process *from)
 	const size_t size = strlen(from->name) + strlen(from->command) + strlen(from->cgroup) +
 			    strlen(from->container) + 4;
 	struct process_summary *process = calloc(1, sizeof(*process) + size);
+	const series_list *series = frame_index_series(summary->frames, from);
 	char *texts;
 
 	if (!process || vector_push(&summary->processes, process)) {
@@ -74,7 +78,12 @@ static int process_begin(struct summary *summary, const struct process *from)
 	process->process.command = text_append(&texts, from->command);
 	process->process.cgroup = text_append(&texts, from->cgroup);
 	process->process.container = text_append(&texts, from->container);
-	return table_put(&summary->live, from->serial, process);
+	process->from_ns = INT64_MAX;
+	for (size_t i = 0; series && i < series->count; i++)
+		summary->earliest_ns =
+			MIN(summary->earliest_ns, series->items[i]->frames.items[0].from_ns);
+	return frame_times_begin(&process->frames, series) ?:
+		       table_put(&summary->live, from->serial, process);
 }
 
 static struct kernel_total *kernel_total_of(struct process_summary *process,
@@ -105,7 +114,7 @@ static void add_by_op(struct process_summary *process, const struct call *call,
 {
 	const enum call_op op = call->kind->op;
 
-	if (op == OP_DEVICE_SYNC || op == OP_STREAM_SYNC || op == OP_EVENT_SYNC)
+	if (call_synchronises(call))
 		process->blocked_ns += duration_ns;
 	if (op == OP_COPY && !call->kind->takes_stream)
 		process->blocking_copy_ns += duration_ns;
@@ -116,6 +125,14 @@ static void add_by_op(struct process_summary *process, const struct call *call,
 		total->bytes += call_field(call, FIELD_BYTES);
 		total->unsized += !call_has(call, FIELD_BYTES);
 	}
+}
+
+static void add_span(struct summary *summary, struct process_summary *process, int64_t from_ns,
+		     int64_t to_ns)
+{
+	process->from_ns = MIN(process->from_ns, from_ns);
+	process->to_ns = MAX(process->to_ns, to_ns);
+	summary->earliest_ns = MIN(summary->earliest_ns, from_ns);
 }
 
 static int add_call(struct summary *summary, struct process_summary *process,
@@ -133,19 +150,27 @@ static int add_call(struct summary *summary, struct process_summary *process,
 		kernel->launches++;
 	total->count++;
 	total->total_ns += duration_ns;
-	process->from_ns = process->calls ? MIN(process->from_ns, call->start_ns) : call->start_ns;
-	process->to_ns = MAX(process->to_ns, call->end_ns);
+	add_span(summary, process, call->start_ns, call->end_ns);
 	process->calls++;
 	process->overhead_ns += summary->info.call_cost_ns +
 				(uint64_t)call->inner_calls * summary->info.inner_cost_ns;
 	summary->calls++;
-	summary->earliest_ns = MIN(summary->earliest_ns, call->start_ns);
 	add_by_op(process, call, duration_ns);
 	if (call->flags & CALL_UNFINISHED) {
 		process->unfinished++;
 		return 0;
 	}
 	return durations_add(&total->durations, duration_ns) ?: add_failure(process, call);
+}
+
+static void add_marker(struct summary *summary, struct process_summary *process,
+		       const struct marker *marker)
+{
+	add_span(summary, process, marker->time_ns, marker->time_ns);
+	summary->markers++;
+	process->markers++;
+	/* A marker has one probe where a call has two. */
+	process->overhead_ns += summary->info.inner_cost_ns;
 }
 
 static void add_gap(struct summary *summary, struct process_summary *process, const struct gap *gap)
@@ -208,8 +233,9 @@ static int process_compare(const void *left, const void *right)
 	return COMPARE(b->calls, a->calls) ?: COMPARE(a->process.serial, b->process.serial);
 }
 
-static void process_end(struct process_summary *process)
+static int process_end(struct process_summary *process)
 {
+	process->from_ns = MIN(process->from_ns, process->to_ns);
 	vector_for_each(total, &process->call_totals) {
 		if (total->durations.count) {
 			total->p50_ns = durations_percentile(&total->durations, 50);
@@ -221,6 +247,7 @@ static void process_end(struct process_summary *process)
 	vector_sort(&process->call_totals, call_total_compare);
 	vector_sort(&process->kernels, kernel_total_compare);
 	vector_sort(&process->failures, failure_total_compare);
+	return phase_times_finish(&process->phases) ?: frame_times_finish(&process->frames);
 }
 
 static int on_item(void *context, const struct item *item)
@@ -228,9 +255,10 @@ static int on_item(void *context, const struct item *item)
 	struct summary *summary = context;
 
 	switch (item->type) {
-	case ITEM_CALL:
-		return add_call(summary, table_get(&summary->live, item->process->serial),
-				&item->call);
+	case ITEM_MARKER:
+		add_marker(summary, table_get(&summary->live, item->process->serial),
+			   &item->marker);
+		return 0;
 	case ITEM_GAP:
 		add_gap(summary, table_get(&summary->live, item->process->serial), &item->gap);
 		return 0;
@@ -239,23 +267,57 @@ static int on_item(void *context, const struct item *item)
 	case ITEM_PROCESS:
 		return process_begin(summary, item->process);
 	case ITEM_PROCESS_END:
-		process_end(table_remove(&summary->live, item->process->serial));
-		return 0;
+		return process_end(table_remove(&summary->live, item->process->serial));
 	default:
 		return 0;
 	}
 }
 
+static struct process_summary *process_of(void *summary, const struct process *process)
+{
+	return table_get(&((struct summary *)summary)->live, process->serial);
+}
+
+static int on_call(void *context, const struct item *item, const struct origin *origin)
+{
+	struct process_summary *process = process_of(context, item->process);
+
+	return add_call(context, process, &item->call)				   ?:
+		       phase_times_add_call(&process->phases, &item->call, origin) ?:
+		       frame_times_add_call(&process->frames, &item->call, origin);
+}
+
+static int on_phase(void *context, const struct process *process, const struct range *range)
+{
+	return phase_times_add_range(&process_of(context, process)->phases, range);
+}
+
+static int on_self_time(void *context, const struct process *owner, const struct phase *phase,
+			int64_t from_ns, int64_t to_ns)
+{
+	struct process_summary *process = process_of(context, owner);
+
+	return phase_times_add_self(&process->phases, phase, to_ns - from_ns) ?:
+		       frame_times_add_self(&process->frames, phase, from_ns, to_ns);
+}
+
+static void on_anomaly(void *context, const struct process *process, enum anomaly anomaly)
+{
+	process_of(context, process)->anomalies[anomaly]++;
+}
+
 static int on_timer(void *context, const struct process *owner, const struct gpu_timer *timer)
 {
 	struct summary *summary = context;
-	struct process_summary *process = table_get(&summary->live, owner->serial);
+	struct process_summary *process = process_of(summary, owner);
+	const int error = phase_times_add_timer(&process->phases, timer) ?:
+				  frame_times_add_timer(&process->frames, timer);
 	struct kernel_total *total;
 
 	process->timers++;
 	summary->earliest_ns = MIN(summary->earliest_ns, timer->start_ns);
-	if (!timer->sole_kernel)
-		return 0;
+	if (error || !timer->sole_kernel)
+		return error;
 	total = kernel_total_of(process, timer->sole_kernel);
 	if (!total)
 		return -ENOMEM;
@@ -266,17 +328,24 @@ static int on_timer(void *context, const struct process *owner, const struct gpu
 
 static int on_unplaced(void *context, const struct process *owner, enum unplaced_reason reason)
 {
-	const struct summary *summary = context;
-	struct process_summary *process = table_get(&summary->live, owner->serial);
-
-	process->unplaced[reason]++;
+	process_of(context, owner)->unplaced[reason]++;
 	return 0;
 }
 
 int summary_new(struct capture_reader *reader, struct summary **result)
 {
 	struct summary *summary = calloc(1, sizeof(*summary));
-	const struct timeline_sink sink = { on_item, on_timer, NULL, on_unplaced, summary };
+	const struct timeline_sink sink = {
+		.item = on_item,
+		.call = on_call,
+		.timer = on_timer,
+		.unplaced = on_unplaced,
+		.context = summary,
+		.ranges = { .phase = on_phase,
+			    .self_time = on_self_time,
+			    .anomaly = on_anomaly,
+			    .context = summary },
+	};
 	int error;
 
 	if (!summary)
@@ -284,7 +353,8 @@ int summary_new(struct capture_reader *reader, struct summary **result)
 	summary->info = *capture_reader_info(reader);
 	summary->survey = *chunk_file_survey(capture_reader_chunks(reader));
 	summary->earliest_ns = summary->info.start_ns;
-	error = timeline_replay(reader, &sink);
+	error = frame_index_new(reader, &summary->frames) ?:
+			timeline_replay(reader, summary->frames, &sink);
 	vector_sort(&summary->processes, process_compare);
 	if (error)
 		summary_free(summary);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "analysis/durations.h"
+#include "analysis/frame_times.h"
+#include "analysis/phase_times.h"
 #include "base/table.h"
 #include "capture/reader.h"
 #include "timeline/timeline.h"
@@ -36,8 +38,8 @@ struct copy_total {
 
 struct process_summary {
 	struct process process;
-	int64_t from_ns; /* its first call's start */
-	int64_t to_ns;	 /* its last call's end */
+	int64_t from_ns; /* the start of its first call or marker */
+	int64_t to_ns;
 	uint64_t calls;
 	uint64_t unfinished;
 	uint64_t lost;
@@ -48,6 +50,10 @@ struct process_summary {
 	uint64_t timers;
 	uint64_t unplaced[UNPLACED_REASON_COUNT];
 	struct copy_total copies[DIRECTION_COUNT];
+	uint64_t markers;
+	uint64_t anomalies[ANOMALY_COUNT];
+	struct phase_times phases;
+	struct frame_times frames;
 
 	/* Each sorted, the largest first. */
 	VECTOR(struct call_total) call_totals;
@@ -62,7 +68,9 @@ struct summary {
 	struct chunk_survey survey;
 	int64_t earliest_ns; /* of anything on the timeline */
 	uint64_t calls;
+	uint64_t markers;
 	uint64_t lost;
+	struct frame_index *frames;
 	VECTOR(struct process_summary *) processes; /* by calls, the most first */
 	VECTOR(char *) notes;
 	struct table live;

@@ -34,6 +34,7 @@ int multi_link_create(const struct multi_link *link)
 		.type = link->type,
 		.path = (uintptr_t)link->path,
 		.offsets = (uintptr_t)link->offsets,
+		.counter_offsets = (uintptr_t)link->semaphores,
 		.cookies = (uintptr_t)link->cookies,
 		.count = link->count,
 		.flags = link->on_return,
@@ -81,7 +82,11 @@ int features_check(void)
 static bool multi_link_works(uint32_t type)
 {
 	const uint64_t offset = 0;
-	struct multi_link link = { empty_program_load(type), type, "/", &offset, NULL, 1, 0, 0 };
+	struct multi_link link = { .program = empty_program_load(type),
+				   .type = type,
+				   .path = "/",
+				   .offsets = &offset,
+				   .count = 1 };
 	bool works;
 
 	if (link.program < 0)

@@ -30,7 +30,8 @@ struct multi_link {
 	const uint64_t *cookies;
 	uint32_t count;
 	uint32_t on_return;
-	pid_t pid; /* 0 for all */
+	pid_t pid;		    /* 0 for all */
+	const uint64_t *semaphores; /* an offset, or 0, for each site */
 };
 
 /* A uprobe_multi link, for which libbpf has no call before 1.3. A descriptor or -errno. */

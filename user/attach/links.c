@@ -37,7 +37,9 @@ struct probe_set {
 	uint32_t number;
 	struct trace_event *events[END_COUNT];
 	size_t count;
+	bool is_markers;
 	uint64_t *cookies;
+	uint64_t *semaphores;
 	uint64_t offsets[];
 };
 
@@ -181,11 +183,13 @@ static void probe_set_renumber(struct probe_set *set)
 								      << COOKIE_LINK_SHIFT;
 }
 
-static int program_for(const struct programs *programs, enum end end)
+static int program_for(const struct probe_set *set, enum end end)
 {
+	const struct programs *programs = set->links->programs;
+
 	if (end == END_ENTRY)
-		return programs->entry_program;
-	return programs->switches->entry_only ? -1 : programs->return_program;
+		return set->is_markers ? programs->marker_program : programs->entry_program;
+	return set->is_markers || programs->switches->entry_only ? -1 : programs->return_program;
 }
 
 static int probe_set_define(struct probe_set *set)
@@ -198,12 +202,8 @@ static int probe_set_define(struct probe_set *set)
 		error = programs_set_site(programs, set->number, set->offsets[i], set->cookies[i]);
 	for (int end = 0; !error && end < END_COUNT; end++) {
 		const struct trace_event_options options = {
-			set->path,
-			set->offsets,
-			set->count,
-			end == END_RETURN,
-			program_for(programs, end),
-			set->number,
+			set->path,	   set->offsets,	  set->semaphores, set->count,
+			end == END_RETURN, program_for(set, end), set->number,
 		};
 
 		if (options.program >= 0)
@@ -212,11 +212,11 @@ static int probe_set_define(struct probe_set *set)
 	return error;
 }
 
-int probe_set_new(struct links *links, int descriptor, const struct cuda_sites *sites,
+int probe_set_new(struct links *links, int descriptor, const site_list *sites, bool is_markers,
 		  struct probe_set **result)
 {
-	const size_t count = sites->sites.count;
-	struct probe_set *set = calloc(1, sizeof(*set) + 2 * count * sizeof(uint64_t));
+	const size_t count = sites->count;
+	struct probe_set *set = calloc(1, sizeof(*set) + 3 * count * sizeof(uint64_t));
 	int error;
 
 	if (!set)
@@ -224,11 +224,14 @@ int probe_set_new(struct links *links, int descriptor, const struct cuda_sites *
 	set->links = links;
 	set->references = 1;
 	set->count = count;
+	set->is_markers = is_markers;
 	set->cookies = set->offsets + count;
+	set->semaphores = set->cookies + count;
 	snprintf(set->path, sizeof(set->path), "/proc/self/fd/%d", descriptor);
 	for (size_t i = 0; i < count; i++) {
-		set->offsets[i] = sites->sites.items[i].offset;
-		set->cookies[i] = sites->sites.items[i].cookie;
+		set->offsets[i] = sites->items[i].offset;
+		set->semaphores[i] = sites->items[i].semaphore;
+		set->cookies[i] = sites->items[i].cookie;
 	}
 	error = links->tracefs ? probe_set_define(set) : 0;
 	if (error)
@@ -249,14 +252,17 @@ int link_new(struct probe_set *set, pid_t pid, struct link **result)
 		probe_set_renumber(set);
 	for (int end = 0; end < END_COUNT; end++) {
 		const struct multi_link multi = {
-			.program = program_for(programs, end),
-			.type = attach_method_type(programs->options.method),
+			.program = program_for(set, end),
+			.type = attach_method_type(
+				MAX(programs->options.method,
+				    set->is_markers ? ATTACH_MULTI : ATTACH_SESSION)),
 			.path = set->path,
 			.offsets = set->offsets,
 			.cookies = set->cookies,
 			.count = set->count,
 			.on_return = end == END_RETURN,
 			.pid = pid,
+			.semaphores = set->semaphores,
 		};
 		int descriptor;
 

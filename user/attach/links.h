@@ -2,7 +2,7 @@
 #pragma once
 
 #include "attach/programs.h"
-#include "discover/cuda_sites.h"
+#include "discover/probe_site.h"
 
 struct links;
 struct probe_set; /* a file's sites, ready to be attached */
@@ -17,7 +17,7 @@ void links_free(struct links *links);
 void links_wait(struct links *links);
 
 /* Keeps no pointer into @sites. @descriptor must stay open until the set is freed. */
-int probe_set_new(struct links *links, int descriptor, const struct cuda_sites *sites,
+int probe_set_new(struct links *links, int descriptor, const site_list *sites, bool is_markers,
 		  struct probe_set **set);
 /* Its links stay valid. */
 void probe_set_free(struct probe_set *set);

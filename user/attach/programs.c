@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -55,6 +56,7 @@ static int programs_configure(struct programs *programs)
 		.system_wide = options->system_wide,
 		.initial_namespace = namespace.st_ino == INITIAL_PID_NAMESPACE,
 		.in_cgroup_only = options->in_cgroup_only,
+		.has_phases = options->has_phases,
 		.sites_by_offset = options->method == ATTACH_TRACEFS,
 	};
 	bpf_program__set_autoload(skeleton->progs.on_cgroup_move, options->in_cgroup_only);
@@ -62,6 +64,10 @@ static int programs_configure(struct programs *programs)
 		plan_from_row(&call_rows[i], &skeleton->rodata->plans[i]);
 	for (unsigned int i = 0; i < options->ring_count; i++)
 		bpf_map__set_max_entries(ring_map(programs, i), options->ring_size);
+	if (options->has_phases)
+		bpf_map__set_max_entries(skeleton->maps.phase_stacks, PHASE_THREADS_MAX);
+	bpf_program__set_expected_attach_type(
+		skeleton->progs.on_marker, attach_method_type(MAX(options->method, ATTACH_MULTI)));
 	if (options->method == ATTACH_TRACEFS)
 		bpf_map__set_max_entries(skeleton->maps.site_cookies, SITES_MAX);
 	for (size_t i = 0; i < sizeof(probes) / sizeof(probes[0]); i++) {
@@ -91,6 +97,7 @@ static int programs_map(struct programs *programs)
 		if (!programs->rings[i] || !programs->bell)
 			return log_errno("cannot map the rings");
 	}
+	programs->marker_program = bpf_program__fd(skeleton->progs.on_marker);
 	if (programs->options.method == ATTACH_SESSION) {
 		programs->entry_program = bpf_program__fd(skeleton->progs.on_session);
 		programs->return_program = -1;

@@ -10,6 +10,7 @@
 struct programs_options {
 	enum attach_method method;
 	bool system_wide;
+	bool has_phases;     /* on functions */
 	bool in_cgroup_only; /* from programs_set_cgroup() on */
 	unsigned int ring_count;
 	size_t ring_size; /* a power of two, and at least a page */
@@ -24,6 +25,7 @@ struct programs {
 	struct ring *rings[RINGS_MAX];
 	int entry_program;
 	int return_program; /* -1 with ATTACH_SESSION */
+	int marker_program;
 	struct tracer_bpf *skeleton;
 };
 

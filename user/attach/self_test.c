@@ -137,14 +137,14 @@ int self_test_run(struct programs *programs, struct links *links, struct self_te
 				     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	const int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
 	struct site site = {};
-	const struct cuda_sites sites = { .sites = { &site, 1, 1 } };
+	const site_list sites = { &site, 1, 1 };
 	struct probe_set *set = NULL;
 	int outcome = shared == MAP_FAILED || self < 0 ? -errno : 0;
 
 	if (!outcome && process_mappings(getpid(), subject_locate, &site) <= 0)
 		outcome = -ESRCH;
-	outcome = outcome					   ?:
-			  probe_set_new(links, self, &sites, &set) ?:
+	outcome = outcome						  ?:
+			  probe_set_new(links, self, &sites, false, &set) ?:
 			  self_test_child(programs, set, shared);
 	probe_set_free(set);
 	if (self >= 0)

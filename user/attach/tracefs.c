@@ -143,9 +143,9 @@ static int trace_event_define(struct trace_event *event, const struct trace_even
 	FILE *file;
 
 	for (size_t i = 0; i < options->count; i++)
-		if (dprintf(event->tracefs->definitions, "%c:%s %s:0x%" PRIx64 "\n",
+		if (dprintf(event->tracefs->definitions, "%c:%s %s:0x%" PRIx64 "(0x%" PRIx64 ")\n",
 			    options->on_return ? 'r' : 'p', event->name, options->path,
-			    options->offsets[i]) < 0)
+			    options->offsets[i], options->semaphores[i]) < 0)
 			return -errno;
 	snprintf(text, sizeof(text), "events/%s/id", event->name);
 	file = tracefs_read(event->tracefs, text);

@@ -18,6 +18,7 @@ void tracefs_free(struct tracefs *tracefs);
 struct trace_event_options {
 	const char *path;
 	const uint64_t *offsets;
+	const uint64_t *semaphores;
 	size_t count;
 	bool on_return;
 	int program;

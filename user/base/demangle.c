@@ -14,12 +14,17 @@
 #define DEMANGLED_MAX (1 << 20)
 #define FAILURES_MAX 8
 #define NAME_MICROSECONDS_MAX 250000
+/* All names together may cost this much, and more in step with their length. Later ones stay. */
+#define GROWTH_AT_FIRST (128 << 20)
+#define GROWTH_PER_BYTE 12
+#define NAME_COST 512 /* asking the child at all, in bytes of growth */
 #define NOBODY 65534
 
 struct demangler {
 	pid_t child;
 	FILE *channel;
 	int failures;
+	int64_t spent;
 };
 
 /* Names travel both ways as zero-terminated strings. */
@@ -58,7 +63,8 @@ static void __attribute__((noreturn)) child_serve(int descriptor)
 
 		setitimer(ITIMER_VIRTUAL, &limit, NULL);
 		plain = cplus_demangle_v3(name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT);
-		if (channel_send(channel, plain && strlen(plain) <= DEMANGLED_MAX ? plain : name))
+		if ((plain && strlen(plain) > DEMANGLED_MAX) ||
+		    channel_send(channel, plain ?: name))
 			break;
 		free(plain);
 		free(name);
@@ -86,8 +92,10 @@ static void demangler_start(struct demangler *demangler)
 		return;
 	demangler->child = fork();
 	if (!demangler->child) {
-		close(ends[0]);
-		child_serve(ends[1]);
+		/* A copy of a link's descriptor would keep its probes on. */
+		dup2(ends[1], STDIN_FILENO);
+		closefrom(STDOUT_FILENO);
+		child_serve(STDIN_FILENO);
 	}
 	close(ends[1]);
 	demangler->channel = fdopen(ends[0], "r");
@@ -111,14 +119,18 @@ char *demangler_run(struct demangler *demangler, const char *name)
 {
 	char *plain = NULL;
 
-	if (strncmp(name, "_Z", 2) != 0 || demangler->failures >= FAILURES_MAX)
+	demangler->spent -= GROWTH_PER_BYTE * (int64_t)strlen(name);
+	if (strncmp(name, "_Z", 2) != 0 || demangler->failures >= FAILURES_MAX ||
+	    demangler->spent > GROWTH_AT_FIRST)
 		return strdup(name);
 	if (!demangler->channel)
 		demangler_start(demangler);
 	if (demangler->channel && !channel_send(demangler->channel, name))
 		plain = channel_receive(demangler->channel);
-	if (plain)
+	if (plain) {
+		demangler->spent += NAME_COST + (int64_t)strlen(plain);
 		return plain;
+	}
 	demangler->failures++;
 	demangler_stop(demangler);
 	return strdup(name);

@@ -38,19 +38,56 @@ size_t text_character_length(const char *text)
 	return length;
 }
 
+/* How much of @text is valid UTF-8 with no control character. */
+static size_t printable_length(const char *text)
+{
+	for (size_t at = 0, length;; at += length) {
+		const unsigned char first = text[at];
+
+		length = first < ' ' || first == 0x7f ? 0 : text_character_length(text + at);
+		if (!length || (first == 0xc2 && (unsigned char)text[at + 1] < 0xa0))
+			return at;
+	}
+}
+
+bool text_is_printable(const char *text)
+{
+	return !text[printable_length(text)];
+}
+
 void text_make_printable(char *text)
 {
-	while (*text) {
-		const unsigned char first = text[0], second = text[1];
-		const bool control =
-			first < ' ' || first == 0x7f || (first == 0xc2 && second < 0xa0);
-		const size_t length = text_character_length(text);
+	while (*(text += printable_length(text)))
+		*text++ = '?';
+}
 
-		if (control || !length)
-			*text++ = '?';
-		else
-			text += length;
+void text_from_wide(const uint32_t *wide, char *text, size_t size)
+{
+	for (const char *const end = text + size; *wide && end - text > 4; wide++) {
+		const uint32_t code = *wide > 0x10ffff ? 0xfffd : *wide;
+		int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+
+		*text++ = (char)((more ? 0xff80 >> more : 0) | code >> 6 * more);
+		while (more--)
+			*text++ = (char)(0x80 | (code >> 6 * more & 0x3f));
 	}
+	*text = 0;
+}
+
+uint64_t text_hash(const char *text, uint64_t seed)
+{
+	const size_t size = strlen(text) + 1;
+	uint64_t hash = seed;
+
+	for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+		uint64_t word = 0;
+		__uint128_t product;
+
+		memcpy(&word, text + at, size - at < sizeof(word) ? size - at : sizeof(word));
+		product = (__uint128_t)(word ^ hash ^ 0xa0761d6478bd642f) * 0x9e3779b97f4a7c15;
+		hash = (uint64_t)product ^ (uint64_t)(product >> 64);
+	}
+	return hash;
 }
 
 struct short_text text_count(uint64_t count)

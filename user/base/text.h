@@ -1,14 +1,21 @@
 /* Makes untrusted bytes into text, and numbers into what people read and type. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 /* The length of the valid UTF-8 character at @text, or 0 if there is none. */
 size_t text_character_length(const char *text);
 
+bool text_is_printable(const char *text);
 /* Replaces control characters and bad UTF-8 with '?', in place. */
 void text_make_printable(char *text);
+
+/* From zero-terminated UTF-32, as much as fits. */
+void text_from_wide(const uint32_t *wide, char *text, size_t size);
+
+uint64_t text_hash(const char *text, uint64_t seed);
 
 /* Returned by value, so that several can stand in one printf(). */
 struct short_text {

@@ -7,6 +7,7 @@
 
 #include "base/demangle.h"
 #include "base/table.h"
+#include "base/text.h"
 #include "base/vector.h"
 
 struct entry {
@@ -66,14 +67,8 @@ static int entry_get(struct table *table, uint64_t seed, const char *key, struct
 {
 	const size_t size = strlen(key) + 1;
 	struct entry *first, *entry;
-	uint64_t hash = 0;
+	const uint64_t hash = text_hash(key, seed);
 
-	for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
-		uint64_t word = 0;
-
-		memcpy(&word, key + at, MIN(sizeof(word), size - at));
-		hash = hash << 32 | table_mix(word ^ hash, seed);
-	}
 	first = table_get(table, hash);
 	for (entry = first; entry; entry = entry->next) {
 		*result = entry;

@@ -8,7 +8,7 @@
 #define CAPTURE_VERSION 1
 #define CHUNK_MAGIC "CHNK"
 #define CHUNK_SIZE_MAX (4 << 20)
-#define CHUNK_EXPANSION_MAX 256 /* of stored to raw size: a small file cannot cost much */
+#define CHUNK_EXPANSION_MAX 16 /* of stored to raw size: a small file cannot cost much */
 
 struct file_header {
 	char magic[8];
@@ -27,7 +27,7 @@ struct chunk_header {
 	uint32_t flags;
 	uint32_t stored_size;
 	uint32_t raw_size;
-	uint32_t calls;
+	uint32_t calls; /* and markers */
 	uint32_t reserved;
 	int64_t from_ns; /* when the collector began and ended it */
 	int64_t to_ns;
@@ -49,6 +49,7 @@ enum record_tag {
 	TAG_THREAD_END,
 	TAG_GAP,
 	TAG_NOTE,
+	TAG_MARKER,
 	TAG_CALL = 32,
 };
 

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "call_table.h"
+#include "markers.h"
 
 #define TEXT_SIZE_MAX 65536
 #define TIME_MAX (1LL << 60)
@@ -105,6 +106,11 @@ static inline bool call_succeeded(const struct call *call)
 	return !call->result && !(call->flags & CALL_UNFINISHED);
 }
 
+static inline bool call_synchronises(const struct call *call)
+{
+	return call->kind->op >= OP_DEVICE_SYNC && call->kind->op <= OP_EVENT_SYNC;
+}
+
 static inline float call_elapsed_ms(const struct call *call)
 {
 	const union {
@@ -130,6 +136,25 @@ struct gap {
 	const char *file;
 };
 
+enum marker_flag {
+	MARKER_LEFT_EARLY = 1 << 0, /* a pop that stands in for a return that we did not see */
+	MARKER_IN_CALL = 1 << 1,    /* made inside a traced CUDA call */
+	MARKER_TOO_DEEP = 1 << 2,   /* a push that will have no pop */
+	MARKER_IS_FRAME = 1 << 3,   /* a phase that the user has made a frame too */
+	MARKER_FLAGS = (1 << 4) - 1
+};
+
+struct marker {
+	enum marker_op op;
+	enum marker_source source;
+	uint32_t flags;
+	int64_t time_ns;
+	uint64_t id;
+	uint64_t value;
+	const char *domain;
+	const char *name;
+};
+
 enum item_type {
 	ITEM_CALL,
 	ITEM_GAP,
@@ -138,17 +163,23 @@ enum item_type {
 	ITEM_PROCESS_END,
 	ITEM_THREAD, /* its name, when first known or changed */
 	ITEM_THREAD_END,
+	ITEM_MARKER,
 };
 
 struct item {
 	enum item_type type;
 	const struct process *process; /* all but notes */
-	uint32_t tid;		       /* calls and threads */
+	uint32_t tid;		       /* calls, markers and threads */
 	union {
 		struct call call;
+		struct marker marker;
 		struct gap gap;
 		struct thread thread;
 		const char *note;
-		int64_t end_ns; /* of the process, or of the capture if that came first */
+		struct {
+			int64_t end_ns; /* of the thread or process, or of the capture if that came
+					   first */
+			bool outlived_capture;
+		};
 	};
 };

@@ -204,6 +204,22 @@ static void read_call(struct capture_reader *reader, uint64_t kind, struct call 
 	reader->last_call_ns = call->end_ns = take_time(reader, call->start_ns);
 }
 
+static void read_marker(struct capture_reader *reader, struct marker *marker)
+{
+	char *name;
+
+	marker->op = take(reader, MARKER_OP_COUNT - 1);
+	marker->source = take(reader, SOURCE_COUNT - 1);
+	marker->flags = take(reader, MARKER_FLAGS);
+	marker->domain = reader->text;
+	marker->name = name = take_text(reader, reader->text, MARKER_TEXT_MAX + 1) + 1;
+	take_text(reader, name, MARKER_TEXT_MAX + 1);
+	marker->id = take(reader, UINT64_MAX);
+	marker->value = take(reader, UINT64_MAX);
+	marker->time_ns = reader->last_call_ns += zigzag_decode(take(reader, 2 * TIME_MAX));
+	reader->malformed |= marker->time_ns < 0 || marker->time_ns > TIME_MAX;
+}
+
 static void read_gap(struct capture_reader *reader, struct gap *gap)
 {
 	gap->from_ns = take_time(reader, 0);
@@ -218,6 +234,7 @@ static void process_end(struct capture_reader *reader, struct item *item, int64_
 {
 	item->type = ITEM_PROCESS_END;
 	item->end_ns = end_ns;
+	item->outlived_capture = reader->past_chunks;
 	reader->ended = table_remove(&reader->processes, item->process->serial);
 	reader->process = NULL;
 }
@@ -230,6 +247,9 @@ static int read_owned(struct capture_reader *reader, uint64_t tag, struct item *
 	if (tag >= TAG_CALL && item->process) {
 		item->type = ITEM_CALL;
 		read_call(reader, tag - TAG_CALL, &item->call);
+	} else if (tag == TAG_MARKER && item->process) {
+		item->type = ITEM_MARKER;
+		read_marker(reader, &item->marker);
 	} else if (tag == TAG_GAP && item->process) {
 		item->type = ITEM_GAP;
 		read_gap(reader, &item->gap);
@@ -239,6 +259,7 @@ static int read_owned(struct capture_reader *reader, uint64_t tag, struct item *
 		take_text(reader, item->thread.name, sizeof(item->thread.name));
 	} else if (tag == TAG_THREAD_END && item->process) {
 		item->type = ITEM_THREAD_END;
+		item->end_ns = take_time(reader, 0);
 	} else if (tag == TAG_PROCESS_END && item->process) {
 		process_end(reader, item, take_time(reader, 0));
 	} else {

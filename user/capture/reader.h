@@ -20,7 +20,7 @@ struct chunk_file *capture_reader_chunks(const struct capture_reader *reader);
 
 /*
  * Kinds and kernel names live as long as the reader, a process until the call after its
- * ITEM_PROCESS_END, and the texts of gaps and notes until the next call.
+ * ITEM_PROCESS_END, and the texts of markers, gaps and notes until the next call.
  */
 int capture_reader_next(struct capture_reader *reader, struct item *item);
 void capture_reader_rewind(struct capture_reader *reader);

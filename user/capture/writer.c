@@ -202,14 +202,17 @@ static int item_begin(struct capture_writer *writer, struct process *process, ui
 	return 0;
 }
 
-static void define_for_call(struct capture_writer *writer, struct thread *thread,
-			    const struct call *call)
+static void define_thread(struct capture_writer *writer, struct thread *thread)
 {
 	if (thread->name[0] && needs_defining(writer, &thread->definition)) {
 		put(writer, TAG_THREAD);
 		put(writer, thread->born_ns);
 		put_text(writer, thread->name);
 	}
+}
+
+static void define_for_call(struct capture_writer *writer, const struct call *call)
+{
 	if (needs_defining(writer, &call->kind->definition)) {
 		call->kind->definition.id = writer->kinds_defined++;
 		put(writer, TAG_KIND);
@@ -232,7 +235,8 @@ int capture_write_call(struct capture_writer *writer, struct process *process,
 
 	if (error)
 		return error;
-	define_for_call(writer, thread, call);
+	define_thread(writer, thread);
+	define_for_call(writer, call);
 	put(writer, TAG_CALL + call->kind->definition.id);
 	put(writer, call->flags | (call->result ? CALL_HAS_RESULT : 0) |
 			    (call->kernel ? CALL_HAS_KERNEL : 0) |
@@ -248,6 +252,29 @@ int capture_write_call(struct capture_writer *writer, struct process *process,
 	put(writer, call->end_ns - call->start_ns);
 	writer->last_call_ns = call->end_ns;
 	writer->latest_ns = MAX(writer->latest_ns, call->end_ns);
+	writer->calls++;
+	return 0;
+}
+
+int capture_write_marker(struct capture_writer *writer, struct process *process,
+			 struct thread *thread, const struct marker *marker)
+{
+	const int error = item_begin(writer, process, thread->tid);
+
+	if (error)
+		return error;
+	define_thread(writer, thread);
+	put(writer, TAG_MARKER);
+	put(writer, marker->op);
+	put(writer, marker->source);
+	put(writer, marker->flags);
+	put_text(writer, marker->domain);
+	put_text(writer, marker->name);
+	put(writer, marker->id);
+	put(writer, marker->value);
+	put(writer, zigzag_encode(marker->time_ns - writer->last_call_ns));
+	writer->last_call_ns = marker->time_ns;
+	writer->latest_ns = MAX(writer->latest_ns, marker->time_ns);
 	writer->calls++;
 	return 0;
 }
@@ -278,13 +305,16 @@ int capture_write_note(struct capture_writer *writer, const char *text)
 	return 0;
 }
 
-int capture_write_thread_end(struct capture_writer *writer, struct process *process, uint32_t tid)
+int capture_write_thread_end(struct capture_writer *writer, struct process *process, uint32_t tid,
+			     int64_t end_ns)
 {
 	const int error = item_begin(writer, process, tid);
 
-	if (!error)
-		put(writer, TAG_THREAD_END);
-	return error;
+	if (error)
+		return error;
+	put(writer, TAG_THREAD_END);
+	put(writer, end_ns);
+	return 0;
 }
 
 int capture_write_process_end(struct capture_writer *writer, struct process *process,

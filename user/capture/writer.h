@@ -19,10 +19,13 @@ int capture_write_header(int descriptor);
 /* None of these keeps a pointer. A thread with an empty name is not defined. */
 int capture_write_call(struct capture_writer *writer, struct process *process,
 		       struct thread *thread, const struct call *call);
+int capture_write_marker(struct capture_writer *writer, struct process *process,
+			 struct thread *thread, const struct marker *marker);
 int capture_write_gap(struct capture_writer *writer, struct process *process,
 		      const struct gap *gap);
 int capture_write_note(struct capture_writer *writer, const char *text);
-int capture_write_thread_end(struct capture_writer *writer, struct process *process, uint32_t tid);
+int capture_write_thread_end(struct capture_writer *writer, struct process *process, uint32_t tid,
+			     int64_t end_ns);
 int capture_write_process_end(struct capture_writer *writer, struct process *process,
 			      int64_t end_ns);
 

@@ -9,12 +9,15 @@ int command_record(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+int command_env(int argc, char **argv);
 
 void usage_print(void);
 /* Says what is wrong with the command line, and returns EXIT_USAGE. */
 int usage_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* The same for what getopt_long(), with ':' first in its options, has refused as @found. */
 int usage_refuse_option(int found, char **argv);
+/* Helps for -h, refuses any other, and returns the exit status. */
+int usage_other_option(int found, char **argv);
 
 /* The exit status for 0 or -errno. Says what the stages leave unsaid. */
 int exit_status(int error);

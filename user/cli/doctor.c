@@ -208,12 +208,8 @@ int command_doctor(int argc, char **argv)
 
 	while ((found = getopt_long(argc, argv, ":vh", options, NULL)) == 'v')
 		doctor.verbose = true;
-	if (found == 'h') {
-		usage_print();
-		return EXIT_SUCCESS;
-	}
 	if (found != -1)
-		return usage_refuse_option(found, argv);
+		return usage_other_option(found, argv);
 	if (optind < argc)
 		return usage_error("doctor takes no arguments.");
 	log_set_verbose(doctor.verbose);

@@ -52,11 +52,8 @@ int command_export(int argc, char **argv)
 			pattern = optarg;
 		} else if (found == 'f') {
 			replace = true;
-		} else if (found == 'h') {
-			usage_print();
-			return EXIT_SUCCESS;
 		} else {
-			return usage_refuse_option(found, argv);
+			return usage_other_option(found, argv);
 		}
 	}
 	if (optind != argc - 1 || !pattern)

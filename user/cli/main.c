@@ -17,6 +17,7 @@ void usage_print(void)
 	      "  bpftrace-gpu report CAPTURE         the summary of a capture, in full\n"
 	      "  bpftrace-gpu export CAPTURE -o FILE [-f]\n"
 	      "  sudo bpftrace-gpu doctor            what works on this machine, and what would be probed\n"
+	      "  bpftrace-gpu env                    the settings that let a later -p see NVTX and ITT markers\n"
 	      "\n"
 	      "  -d, --duration TIME   10s, 300ms, 5m; default: until Ctrl-C or the last target exits\n"
 	      "  -o, --output FILE     .json, .json.gz or .bgt; %h host, %r rank, %p pid, %t time\n"
@@ -25,8 +26,13 @@ void usage_print(void)
 	      "      --api API         runtime, driver or both (the default)\n"
 	      "      --calls LIST      +GROUP or -GROUP: launch, copy, memory, sync, event, graph, query;\n"
 	      "                        query is off by default\n"
+	      "      --frame SPEC      a frame runs from one call of it to the next\n"
+	      "      --phase SPEC      a phase lasts for the call. SPEC is [FILE:]SYMBOL (globs, C++ names),\n"
+	      "                        usdt:[PROVIDER:]NAME, BEGIN..END, or for frames nvtx:NAME\n"
+	      "      --no-agent        do not give COMMAND the library that collects NVTX and ITT markers\n"
 	      "      --cgroup PATH     like -a, for the processes in one cgroup\n"
 	      "      --last TIME       flight recorder: keep only this much; SIGUSR1 saves a snapshot\n"
+	      "      --trigger RULE    so does 'frame>50ms', 'phase:NAME>1s' or 'call:cudaMalloc>1ms'\n"
 	      "      --rotate-size SIZE, --rotate-time TIME\n"
 	      "                        write NAME.0001.bgt, NAME.0002.bgt and so on\n"
 	      "      --keep SIZE       the most that those take (10G), or the flight recorder (256M)\n"
@@ -40,6 +46,7 @@ void usage_print(void)
 	      "Examples:\n"
 	      "  sudo bpftrace-gpu -p 4242 -d 10s\n"
 	      "  sudo bpftrace-gpu -o step.json -- ./train --steps 100\n"
+	      "  sudo bpftrace-gpu -p 4242 --frame Trainer::step --phase 'load_*'\n"
 	      "  sudo bpftrace-gpu -a --last 30s\n",
 	      stdout);
 }
@@ -64,6 +71,14 @@ int usage_refuse_option(int found, char **argv)
 	return usage_error("there is no option %s here.", argv[optind - 1]);
 }
 
+int usage_other_option(int found, char **argv)
+{
+	if (found != 'h')
+		return usage_refuse_option(found, argv);
+	usage_print();
+	return EXIT_SUCCESS;
+}
+
 int exit_status(int error)
 {
 	if (error == -ENOMEM)
@@ -82,7 +97,8 @@ int main(int argc, char **argv)
 		int (*run)(int argc, char **argv);
 	} commands[] = { { "report", command_report },
 			 { "export", command_export },
-			 { "doctor", command_doctor } };
+			 { "doctor", command_doctor },
+			 { "env", command_env } };
 
 	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(commands); i++)
 		if (strcmp(argv[1], commands[i].name) == 0)

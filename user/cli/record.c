@@ -10,6 +10,7 @@
 #include "base/interrupt.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "cli/agent_path.h"
 #include "cli/commands.h"
 #include "cli/record_options.h"
 #include "cli/stored.h"
@@ -84,7 +85,7 @@ static int recording_export(const struct recording *recording, const struct stor
 	const struct output_name *name = &recording->name;
 	const uint64_t most =
 		MIN(BROWSER_CALLS_MAX, store_room(stored->descriptor) / JSON_BYTES_PER_CALL);
-	const bool whole = recording->options.output || stored->summary->calls <= most;
+	const bool whole = recording->options.output || stored->summary->survey.calls <= most;
 	const int64_t from_ns =
 		whole ? 0 : chunk_file_tail_start(capture_reader_chunks(stored->reader), most);
 	struct output_file *file = NULL;
@@ -157,6 +158,12 @@ static int recording_run(struct recording *recording)
 	interrupt_catch();
 	error = recording_present(recording);
 	exporters_reap(recording, 0);
+	vector_for_each(pattern, collector->patterns) {
+		char refusal[REFUSAL_SIZE];
+
+		if (!error && marker_pattern_refusal(pattern, refusal))
+			error = -ENOENT;
+	}
 	own_status = exit_status(end < 0 ? end : error);
 	if (!collector->launch || (end < 0 && !launch_was_started(collector->launch)))
 		return own_status;
@@ -169,10 +176,13 @@ static int recording_begin(struct recording *recording)
 	struct record_options *options = &recording->options;
 	struct collector_options *collector = &options->collector;
 	pid_t pid = collector->pids.count ? collector->pids.items[0] : getpid();
+	char agent[PATH_MAX];
 	int error = features_check() ?: targets_check(&collector->pids);
 
 	if (!error && options->command)
-		error = launch_new(options->command, &collector->launch);
+		error = launch_new(options->command,
+				   options->no_agent || agent_path_find(agent) ? NULL : agent,
+				   &collector->launch);
 	if (error)
 		return exit_status(error);
 	if (collector->launch)
@@ -193,7 +203,7 @@ int command_record(int argc, char **argv)
 	store_free(recording.store);
 	cgroup_free(recording.cgroup);
 	launch_free(recording.options.collector.launch);
-	vector_free(&recording.options.collector.pids);
+	record_options_clear(&recording.options);
 	vector_free(&recording.exporters);
 	return status;
 }

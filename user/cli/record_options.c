@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/calls.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -14,10 +15,15 @@
 #define RING_SIZE_MIN 4096
 #define RING_SIZE_MAX (1 << 30)
 #define KEEP_MIN 65536
+#define TRIGGER_WINDOW_NS (30 * SECOND)
 
 enum {
 	OPTION_API = 256,
 	OPTION_CALLS,
+	OPTION_FRAME,
+	OPTION_PHASE,
+	OPTION_TRIGGER,
+	OPTION_NO_AGENT,
 	OPTION_CGROUP,
 	OPTION_LAST,
 	OPTION_ROTATE_SIZE,
@@ -39,6 +45,10 @@ static const struct option long_options[] = {
 	{ "help", no_argument, NULL, 'h' },
 	{ "api", required_argument, NULL, OPTION_API },
 	{ "calls", required_argument, NULL, OPTION_CALLS },
+	{ "frame", required_argument, NULL, OPTION_FRAME },
+	{ "phase", required_argument, NULL, OPTION_PHASE },
+	{ "trigger", required_argument, NULL, OPTION_TRIGGER },
+	{ "no-agent", no_argument, NULL, OPTION_NO_AGENT },
 	{ "cgroup", required_argument, NULL, OPTION_CGROUP },
 	{ "last", required_argument, NULL, OPTION_LAST },
 	{ "rotate-size", required_argument, NULL, OPTION_ROTATE_SIZE },
@@ -134,6 +144,8 @@ static int probing_option_take(int found, struct collector_options *options)
 
 static int option_take(int found, char **argv, struct record_options *options)
 {
+	struct trigger_rule rule;
+
 	switch (found) {
 	case 'p':
 		return pids_parse(optarg, &options->collector.pids);
@@ -156,6 +168,15 @@ static int option_take(int found, char **argv, struct record_options *options)
 		return 0;
 	case 'h':
 		options->help = true;
+		return 0;
+	case OPTION_FRAME:
+	case OPTION_PHASE:
+		return marker_patterns_parse(&options->patterns, optarg, found == OPTION_FRAME);
+	case OPTION_TRIGGER:
+		return trigger_rule_parse(optarg, &rule) ?:
+			       vector_push(&options->collector.triggers, rule);
+	case OPTION_NO_AGENT:
+		options->no_agent = true;
 		return 0;
 	case OPTION_LAST:
 		return duration_parse("--last", &options->store.last_ns);
@@ -186,7 +207,7 @@ static int options_check(const struct record_options *options)
 		return usage_error("choose one of -p, -a (or --cgroup) and -- COMMAND.");
 	if (rotates && store->last_ns)
 		return usage_error(
-			"choose between --last, which keeps a window in memory, and rotation, which writes files.");
+			"choose between --last or --trigger, which keep a window in memory, and rotation, which writes files.");
 	if (store->keep_bytes && !rotates && !store->last_ns)
 		return usage_error("--keep goes with --last, --rotate-size or --rotate-time.");
 	return 0;
@@ -199,7 +220,8 @@ static bool list_goes_on(int found, const char *next)
 		return false;
 	if (found == 'p')
 		return isdigit((unsigned char)next[0]);
-	return found == OPTION_CALLS && optarg[0] && optarg[strlen(optarg) - 1] == ',';
+	return found >= OPTION_CALLS && found <= OPTION_PHASE && optarg[0] &&
+	       optarg[strlen(optarg) - 1] == ',';
 }
 
 int record_options_parse(int argc, char **argv, struct record_options *options)
@@ -225,7 +247,18 @@ int record_options_parse(int argc, char **argv, struct record_options *options)
 		if (option_take(found, argv, options))
 			return EXIT_USAGE;
 	}
+	if (options->collector.triggers.count && !options->store.last_ns)
+		options->store.last_ns = TRIGGER_WINDOW_NS;
+	options->collector.trigger_rest_ns = options->store.last_ns - options->store.last_ns / 10;
+	options->collector.patterns = &options->patterns;
 	if (optind < argc)
 		options->command = argv + optind;
 	return options->help ? 0 : options_check(options);
+}
+
+void record_options_clear(struct record_options *options)
+{
+	vector_free(&options->collector.pids);
+	vector_free(&options->collector.triggers);
+	marker_patterns_clear(&options->patterns);
 }

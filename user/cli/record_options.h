@@ -4,8 +4,10 @@
 #include "collector/collector.h"
 
 struct record_options {
-	struct collector_options collector; /* free its pids */
+	struct collector_options collector;
 	struct store_options store;
+	marker_patterns patterns;
+	bool no_agent;
 	bool system_wide;
 	bool help;
 	const char *cgroup;
@@ -15,3 +17,5 @@ struct record_options {
 
 /* Returns 0, or says what is wrong and returns EXIT_USAGE. */
 int record_options_parse(int argc, char **argv, struct record_options *options);
+/* Also after a failure. */
+void record_options_clear(struct record_options *options);

@@ -11,12 +11,8 @@ int command_report(int argc, char **argv)
 	struct stored stored;
 	int error;
 
-	if (found == 'h') {
-		usage_print();
-		return EXIT_SUCCESS;
-	}
 	if (found != -1)
-		return usage_refuse_option(found, argv);
+		return usage_other_option(found, argv);
 	if (optind != argc - 1)
 		return usage_error("report takes one capture: bpftrace-gpu report NAME.bgt");
 	error = stored_open(&stored, argv[optind]) ?:

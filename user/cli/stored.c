@@ -61,8 +61,8 @@ int stored_export(const struct stored *stored, struct output_file *file, enum ou
 void stored_say_how_to_open(const struct stored *stored, const char *path)
 {
 	printf("Trace: %s (open it at https://ui.perfetto.dev)\n", path);
-	if (stored->summary->calls > 2ULL * BROWSER_CALLS_MAX)
-		printf("With %s calls it may be too large for a browser: load it with Perfetto's "
+	if (stored->summary->survey.calls > 2ULL * BROWSER_CALLS_MAX)
+		printf("With %s events it may be too large for a browser: load it with Perfetto's "
 		       "trace_processor --httpd.\n",
-		       text_count(stored->summary->calls).text);
+		       text_count(stored->summary->survey.calls).text);
 }

@@ -21,6 +21,7 @@
 #define DRAIN_EVERY_MS 50
 #define RING_SIZE_DEFAULT (32 << 20)
 #define CPUS_PER_RING 16
+#define TRIGGERED_MAX 100
 #define CONTINUE (END_BY_SIGNAL + 1)
 
 struct collector {
@@ -31,11 +32,15 @@ struct collector {
 	int events;
 	int64_t deadline_ns;
 	int64_t began_ns;
+	int64_t armed_ns; /* from when a trigger may save the next snapshot */
+	unsigned int triggered;
 	int command_ended; /* for how many progress reports, up to two */
 
 	struct programs *programs;
 	struct links *links;
 	struct capture_writer *writer;
+	struct marker_actions *actions;
+	struct trigger *trigger;
 	struct recorder *recorder;
 	struct prober *prober;
 	struct hold_guardian *guardian;
@@ -60,6 +65,7 @@ static int kernel_side_start(struct collector *collector)
 	const struct programs_options programs = {
 		.method = features_best_method(options->best_method),
 		.system_wide = is_system_wide(options),
+		.has_phases = marker_patterns_have_phases(options->patterns),
 		.in_cgroup_only = options->cgroup != NULL,
 		.ring_count = options->ring_count ?: rings,
 		.ring_size = options->ring_size ?: RING_SIZE_DEFAULT,
@@ -78,11 +84,12 @@ static int kernel_side_start(struct collector *collector)
 
 static int capture_start(struct collector *collector)
 {
+	const struct collector_options *options = collector->options;
 	struct capture_info info = {
 		.start_ns = clock_now(),
 		.wall_offset_ns = clock_read(CLOCK_REALTIME) - clock_now(),
-		.apis = collector->options->selection.apis,
-		.groups = collector->options->selection.groups,
+		.apis = options->selection.apis,
+		.groups = options->selection.groups,
 		.call_cost_ns = collector->self_test.call_ns,
 		.inner_cost_ns = collector->self_test.inner_ns,
 	};
@@ -92,8 +99,14 @@ static int capture_start(struct collector *collector)
 	memcpy(info.host, system.nodename, sizeof(info.host) - 1);
 	memcpy(info.kernel, system.release, sizeof(info.kernel) - 1);
 	collector->writer = capture_writer_new(&info, store_take, collector->store);
-	collector->recorder =
-		collector->writer ? recorder_new(collector->programs, collector->writer) : NULL;
+	collector->actions = marker_actions_new();
+	collector->trigger =
+		options->triggers.count ? trigger_new(&options->triggers, &info) : NULL;
+	if (collector->writer && collector->actions &&
+	    (collector->trigger || !options->triggers.count))
+		collector->recorder = recorder_new(&(struct recorder_options){
+			collector->programs, collector->writer, collector->actions,
+			options->patterns, collector->trigger });
 	return collector->recorder ? 0 : -ENOMEM;
 }
 
@@ -101,10 +114,11 @@ static int following_start(struct collector *collector)
 {
 	const struct collector_options *options = collector->options;
 	const bool hazard = collector->self_test.returns_kill_filtered;
-	const struct prober_options prober = { options->selection, !hazard, options->cgroup };
+	const struct prober_options prober = { options->selection, !hazard, options->patterns,
+					       collector->actions, options->cgroup };
 	const struct follower_options follower = { options->launch != NULL, hazard,
 						   entry_only_api(options) };
-	pid_t command = options->launch ? launch_pid(options->launch) : 0;
+
 	int error;
 
 	if (options->entry_only || (hazard && is_system_wide(options))) {
@@ -124,11 +138,11 @@ static int following_start(struct collector *collector)
 						   collector->prober, collector->recorder);
 	if (!collector->follower)
 		return -ENOMEM;
-	error = command ? hold_guardian_new(collector->programs, &collector->guardian) : 0;
-	if (error)
-		return log_error(error, "cannot start a process: %s.", strerror(-error));
-	return targets_track(collector->programs,
-			     command ? &(pid_list){ &command, 1, 1 } : &options->pids);
+	if (!options->launch)
+		return targets_track(collector->programs, &options->pids);
+	error = hold_guardian_new(collector->programs, &collector->guardian) ?:
+			targets_track_command(collector->programs, launch_pid(options->launch));
+	return error ? log_error(error, "cannot follow the command: %s.", strerror(-error)) : 0;
 }
 
 static int events_start(struct collector *collector)
@@ -173,6 +187,23 @@ static void say_tracing(const struct collector_options *options, size_t with_cud
 		options->duration_ns ? text_duration((double)options->duration_ns).text : "");
 }
 
+/* With processes named, all is loaded that will be, but for a file that a pattern waits for. */
+static int patterns_check(const struct collector_options *options)
+{
+	char refusal[REFUSAL_SIZE];
+	int error = 0;
+
+	vector_for_each(pattern, options->patterns) {
+		if (options->pids.count && (!pattern->file || pattern->file_seen) &&
+		    marker_pattern_refusal(pattern, refusal))
+			error = log_error(-ENOENT, "%s", refusal);
+		else if (options->pids.count && pattern->file && !pattern->file_seen)
+			log_message("nothing called %s is loaded yet; waiting for it.",
+				    pattern->file);
+	}
+	return error;
+}
+
 static int collector_start(struct collector *collector)
 {
 	const struct collector_options *options = collector->options;
@@ -190,6 +221,9 @@ static int collector_start(struct collector *collector)
 	if (error)
 		return error;
 	with_cuda = follower_catch_up(collector->follower);
+	error = patterns_check(options);
+	if (error)
+		return error;
 	error = follower_start(collector->follower);
 	if (error)
 		return log_error(error, "cannot start a thread: %s.", strerror(-error));
@@ -217,6 +251,26 @@ static void snapshot_save(struct collector *collector)
 	if (options->snapshot_saved)
 		options->snapshot_saved(output_file_path(file), options->context);
 	output_file_free(file);
+}
+
+/* What fires while it rests is still inside the window when it wakes. */
+static void trigger_heed(struct collector *collector)
+{
+	char cause[TRIGGER_CAUSE_SIZE];
+
+	if (!collector->trigger || clock_now() < collector->armed_ns ||
+	    !recorder_triggered(collector->recorder, cause))
+		return;
+	log_message("triggered: %s.", cause);
+	snapshot_save(collector);
+	collector->armed_ns = clock_now() + (int64_t)collector->options->trigger_rest_ns;
+	if (++collector->triggered < TRIGGERED_MAX)
+		return;
+	collector->armed_ns = INT64_MAX;
+	recorder_note(
+		collector->recorder,
+		"the trigger has saved %d snapshots, and saves no more; give it a longer time.",
+		TRIGGERED_MAX);
 }
 
 static int signal_take(struct collector *collector)
@@ -268,6 +322,7 @@ static int collector_step(struct collector *collector)
 	error = recorder_drain(collector->recorder);
 	if (error)
 		return error;
+	trigger_heed(collector);
 	if (store_is_short(collector->store))
 		recorder_note(
 			collector->recorder,
@@ -309,7 +364,13 @@ static void doubts_note(struct collector *collector, uint64_t missed)
 			recorder,
 			"processes that ended before their libraries could be checked for CUDA: %s.",
 			text_count(missed).text);
-	if (totals.calls || totals.lost)
+	vector_for_each(pattern, collector->options->patterns) {
+		char refusal[REFUSAL_SIZE];
+
+		if (marker_pattern_refusal(pattern, refusal))
+			recorder_note(recorder, "%s", refusal);
+	}
+	if (totals.calls || totals.markers || totals.lost)
 		return;
 	if (!found)
 		recorder_note(
@@ -344,6 +405,7 @@ static int collector_finish(struct collector *collector)
 	follower_free(collector->follower);
 	collector->follower = NULL;
 	doubts_note(collector, missed);
+	trigger_heed(collector);
 	return recorder_flush(collector->recorder, end_ns, CHUNK_IS_LAST);
 }
 
@@ -353,6 +415,8 @@ static void collector_clear(struct collector *collector)
 	hold_guardian_free(collector->guardian);
 	prober_free(collector->prober);
 	recorder_free(collector->recorder);
+	trigger_free(collector->trigger);
+	marker_actions_free(collector->actions);
 	capture_writer_free(collector->writer);
 	links_free(collector->links);
 	programs_free(collector->programs);

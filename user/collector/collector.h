@@ -4,8 +4,10 @@
 #include "attach/features.h"
 #include "collector/launch.h"
 #include "collector/store.h"
+#include "collector/trigger.h"
 #include "discover/cgroup.h"
 #include "discover/cuda_sites.h"
+#include "discover/marker_specs.h"
 #include "discover/process.h"
 
 struct collector_options {
@@ -15,7 +17,10 @@ struct collector_options {
 	const struct cgroup *cgroup;
 
 	struct call_selection selection;
-	uint64_t duration_ns; /* 0 for no limit */
+	marker_patterns *patterns; /* what they match is counted in them */
+	trigger_rules triggers;
+	uint64_t trigger_rest_ns; /* the least time between two triggered snapshots */
+	uint64_t duration_ns;	  /* 0 for no limit */
 	enum attach_method best_method;
 	bool entry_only;
 	unsigned int ring_count; /* 0 for the default */

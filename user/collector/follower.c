@@ -106,7 +106,7 @@ static void target_update(struct follower *follower, struct target *target)
 
 	if (found > 0 && target_fears_returns(follower, target))
 		follower_drop_returns(follower, target);
-	if (found > 0)
+	if (found >= 0)
 		prober_attach(follower->prober, target, unheld_ns);
 	if (found < 0 && found != -ESRCH)
 		recorder_note(
@@ -170,7 +170,7 @@ static bool follower_pass(struct follower *follower)
 			changed = true;
 		}
 		follower->live++;
-		follower->with_cuda += !!target->apis_probed;
+		follower->with_cuda += target->slot->is_probed;
 	}
 	return changed;
 }
@@ -250,6 +250,9 @@ void follower_stop(struct follower *follower)
 		struct target *target = target_at(follower, i);
 
 		if (target) {
+			follower->missed += !target->end_seen_ns && !target_is_live(target) &&
+					    target->slot->unheld_ns && !target->apis_probed;
+			target->slot->unheld_ns = 0;
 			hold_release(target->slot);
 			prober_detach(target);
 		}

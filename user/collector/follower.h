@@ -21,7 +21,7 @@ struct follower *follower_new(const struct follower_options *options, struct pro
 /* Retires every target that is left. */
 void follower_free(struct follower *follower);
 
-/* Deals with all that has happened. Gives the number of processes that have CUDA loaded. */
+/* Deals with all that has happened. Gives the number of processes that have CUDA or markers. */
 size_t follower_catch_up(struct follower *follower);
 
 /* From now until follower_stop(), its thread does the catching up. */

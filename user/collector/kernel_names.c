@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/uio.h>
 
 /* Past this many handles, those from before the last unloading of a module are dropped. */
 #define HANDLES_BEFORE_PRUNING 65536
@@ -83,20 +82,14 @@ static struct named_handle *handle_name(struct target *target, uint64_t handle, 
 	return known;
 }
 
-/* The probe cannot bring a page into memory, but we can. */
 static int name_read_from_process(const struct target *target, uint64_t address,
 				  partial_name *partial)
 {
 	const int error = vector_reserve(partial, TEXT_SIZE_MAX + 1);
-	const struct iovec local = { partial->items, TEXT_SIZE_MAX },
-			   remote = { (void *)address, TEXT_SIZE_MAX };
-	ssize_t size;
 
-	if (error)
-		return error;
-	size = process_vm_readv((pid_t)target->process.pid, &local, 1, &remote, 1, 0);
-	partial->count = size > 0 && target_is_live(target) ? size : 0;
-	return 0;
+	if (!error)
+		partial->count = target_read(target, address, partial->items, TEXT_SIZE_MAX);
+	return error;
 }
 
 int kernel_names_take_piece(struct target *target, partial_name *partial,
@@ -152,13 +145,15 @@ static char *address_describe(const struct target *target, uint64_t address)
 {
 	const struct mapped_binary *mapped = mapping_find(target, address);
 	char link[MAPPING_LINK_SIZE], *text;
+	struct elf_file *elf;
 	uint64_t offset;
 
 	if (!mapped)
 		return asprintf(&text, "0x%" PRIx64, address) < 0 ? NULL : text;
 	offset = address - mapped->mapping.start + mapped->mapping.offset;
 	mapping_link((pid_t)target->process.pid, &mapped->mapping, link);
-	text = binary_name_at(mapped->binary, link, offset);
+	elf = binary_open(mapped->binary, link);
+	text = elf ? elf_file_name_at(elf, offset) : NULL;
 	if (text)
 		return text;
 	return asprintf(&text, "%s+0x%" PRIx64, basename(mapped->binary->path), offset) < 0 ? NULL :

@@ -13,6 +13,7 @@
 
 #include "base/log.h"
 #include "base/output_file.h"
+#include "markers.h"
 
 struct launch {
 	const char *name;
@@ -39,7 +40,21 @@ static int become_sudo_caller(void)
 	       setuid(uid);
 }
 
-static void __attribute__((noreturn)) child_run(char *const *command, int channel)
+/* Each variable names one library, and one that is set is somebody's choice. */
+static void agent_offer(const char *agent)
+{
+	if (access(agent, R_OK)) {
+		log_errno(
+			"NVTX and ITT markers will be missing, as the command's user cannot read %s",
+			agent);
+		return;
+	}
+	setenv(NVTX_VARIABLE, agent, 0);
+	setenv(ITT_VARIABLE, agent, 0);
+}
+
+static void __attribute__((noreturn))
+child_run(char *const *command, const char *agent, int channel)
 {
 	int error;
 
@@ -48,6 +63,8 @@ static void __attribute__((noreturn)) child_run(char *const *command, int channe
 	if (!become_sudo_caller()) {
 		/* In case the tracer and the guardian of its holds are killed together. */
 		prctl(PR_SET_PDEATHSIG, SIGCONT);
+		if (agent)
+			agent_offer(agent);
 		execvp(command[0], command);
 	}
 	error = errno;
@@ -55,7 +72,7 @@ static void __attribute__((noreturn)) child_run(char *const *command, int channe
 	_exit(error == ENOENT ? 127 : 126);
 }
 
-int launch_new(char *const *command, struct launch **result)
+int launch_new(char *const *command, const char *agent, struct launch **result)
 {
 	struct launch *launch = malloc(sizeof(*launch));
 	int ends[2], error = 0;
@@ -67,7 +84,7 @@ int launch_new(char *const *command, struct launch **result)
 	*launch = (struct launch){ .name = command[0], .pid = fork(), .channel = ends[0] };
 	if (!launch->pid) {
 		close(ends[0]);
-		child_run(command, ends[1]);
+		child_run(command, agent, ends[1]);
 	}
 	if (launch->pid < 0)
 		error = log_errno("cannot start %s", command[0]);

@@ -9,11 +9,13 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "collector/marker_prober.h"
 #include "discover/host_driver.h"
 
 /* So that the next process of a job finds its libraries probed. */
 #define GRACE_NS (60 * SECOND)
 #define PRUNE_EVERY_NS SECOND
+#define REMIND_AFTER_NS (5 * SECOND)
 /*
  * Each link to one process makes every hit, attach and detach on the file dearer. Past this many
  * processes, one link serves them all, and others who use the file pay for a trap.
@@ -33,21 +35,23 @@ struct prober {
 	struct programs *programs;
 	struct links *links;
 	struct recorder *recorder;
+	struct marker_prober *markers;
 	struct binaries binaries;
 	unsigned int apis_found;
 	int watcher;
 	bool yielded;
 	bool ending; /* the probes all come off at once, and the leases later */
 	int64_t pruned_ns;
+	int64_t remind_ns; /* 0 once done */
 };
 
 static void probes_free(struct prober *prober, struct binary *binary)
 {
 	struct binary_probes *probes = binary->probes;
 
+	marker_prober_release(binary);
 	if (!probes)
 		return;
-
 	link_free(probes->shared);
 	probe_set_free(probes->set);
 	if (probes->shared && !prober->ending) {
@@ -85,8 +89,8 @@ static int probes_prepare(struct prober *prober, struct binary *binary)
 		binary->probes = probes = calloc(1, sizeof(*probes));
 		if (!probes)
 			return -ENOMEM;
-		probes->error = probe_set_new(prober->links, binary->descriptor, &binary->cuda,
-					      &probes->set);
+		probes->error = probe_set_new(prober->links, binary->descriptor,
+					      &binary->cuda.sites, false, &probes->set);
 		log_debug("%s: %zu probe sites", binary->path, binary->cuda.sites.count);
 	}
 	if (!probes->error && !probes->tried_to_share &&
@@ -132,12 +136,14 @@ struct prober *prober_new(const struct prober_options *options, struct programs 
 				   .programs = programs,
 				   .links = links,
 				   .recorder = recorder,
+				   .remind_ns = clock_now() + REMIND_AFTER_NS,
 				   .binaries.selection = options->selection };
 	sigemptyset(&signals);
 	sigaddset(&signals, LEASE_SIGNAL);
 	prober->watcher = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
-	if (prober->watcher < 0) {
-		free(prober);
+	prober->markers = marker_prober_new(options->patterns, options->actions, links, recorder);
+	if (prober->watcher < 0 || !prober->markers) {
+		prober_free(prober);
 		return NULL;
 	}
 	if (programs->options.system_wide)
@@ -164,6 +170,7 @@ void prober_free(struct prober *prober)
 	prober_detach_shared(prober);
 	links_wait(prober->links);
 	binaries_clear(&prober->binaries);
+	marker_prober_free(prober->markers);
 	close(prober->watcher);
 	free(prober);
 }
@@ -197,8 +204,9 @@ static bool binary_expire(struct binary *binary, void *context)
 {
 	struct prober *prober = context;
 	/* Only system-wide is an open file worth keeping its file system busy for. */
-	const bool in_the_way = binary->descriptor >= 0 && (!binary->cuda.sites.count ||
-							    !prober->programs->options.system_wide);
+	const bool in_the_way =
+		(binary->descriptor >= 0 || marker_prober_holds(binary)) &&
+		(!binary->cuda.sites.count || !prober->programs->options.system_wide);
 
 	if (binary->users) {
 		binary->unused_since_ns = 0;
@@ -211,10 +219,24 @@ static bool binary_expire(struct binary *binary, void *context)
 	return true;
 }
 
+/* A long job's owner should not have to wait for its end to learn of a slip. */
+static void patterns_remind(struct prober *prober)
+{
+	char refusal[REFUSAL_SIZE];
+
+	vector_for_each(pattern, prober->options.patterns) {
+		if (marker_pattern_refusal(pattern, refusal))
+			log_message("so far, %s", refusal);
+	}
+	prober->remind_ns = 0;
+}
+
 bool prober_tidy(struct prober *prober, int64_t now_ns)
 {
 	struct signalfd_siginfo signal;
 
+	if (prober->remind_ns && now_ns > prober->remind_ns)
+		patterns_remind(prober);
 	prober->yielded = false;
 	while (read(prober->watcher, &signal, sizeof(signal)) > 0)
 		binaries_prune(&prober->binaries, binary_yield_to_writer, prober);
@@ -228,7 +250,7 @@ bool prober_tidy(struct prober *prober, int64_t now_ns)
 bool prober_has_lapsed(const struct target *target)
 {
 	vector_for_each(attachment, &target->attachments) {
-		if (!attachment->binary->probes)
+		if (!attachment->is_markers && !attachment->binary->probes)
 			return true;
 	}
 	return false;
@@ -321,25 +343,32 @@ int prober_examine(struct prober *prober, struct target *target)
 	return error ?: examination.apis != 0;
 }
 
-static bool target_has(const struct target *target, const struct binary *binary)
+static int calls_attach(struct prober *prober, struct target *target, struct binary *binary,
+			struct link **link)
 {
-	vector_for_each(attachment, &target->attachments) {
-		if (attachment->binary == binary)
-			return true;
-	}
-	return false;
-}
-
-/* Gives the time from which on the probes have been there, or 0 if they are not. */
-static int64_t binary_attach(struct prober *prober, struct target *target, struct binary *binary)
-{
-	struct attachment attachment = { .binary = binary };
-	int error = probes_prepare(prober, binary);
+	const int error = probes_prepare(prober, binary);
 	const struct binary_probes *probes = binary->probes;
 
-	if (!error && !probes->shared)
-		error = link_new(probes->set, (pid_t)target->process.pid, &attachment.link);
-	if (vector_push(&target->attachments, attachment)) {
+	return error || probes->shared ? error :
+					 link_new(probes->set, (pid_t)target->process.pid, link);
+}
+
+/* Gives the time from which on new probes have been there, or 0 if there are none. */
+static int64_t binary_attach(struct prober *prober, struct target *target,
+			     const struct mapped_binary *mapped, bool is_markers)
+{
+	struct binary *binary = mapped->binary;
+	struct attachment attachment = { .binary = binary, .is_markers = is_markers };
+	const uint64_t key = (uintptr_t)binary | is_markers;
+	int error;
+
+	if (table_get(&target->attached, key))
+		return 0;
+	error = is_markers ?
+			marker_prober_attach(prober->markers, target, mapped, &attachment.link) :
+			calls_attach(prober, target, binary, &attachment.link);
+	if (table_put(&target->attached, key, binary) ||
+	    vector_push(&target->attachments, attachment)) {
 		link_free(attachment.link);
 		error = -ENOMEM;
 	} else {
@@ -347,28 +376,43 @@ static int64_t binary_attach(struct prober *prober, struct target *target, struc
 	}
 	if (error && error != -ESRCH)
 		prober_complain(prober, binary->path, error);
-	if (error)
+	if (error || (is_markers && !attachment.link))
 		return 0;
-	return probes->shared ? probes->shared_ns : clock_now();
+	return attachment.link ? clock_now() :
+				 ((const struct binary_probes *)binary->probes)->shared_ns;
+}
+
+static void gap_extend(struct gap *gap, int64_t probed_ns, const struct binary *binary)
+{
+	if (probed_ns > gap->to_ns) {
+		gap->to_ns = probed_ns;
+		gap->file = binary->path;
+	}
 }
 
 void prober_attach(struct prober *prober, struct target *target, int64_t unheld_ns)
 {
 	const unsigned int apis_before = target->apis_probed;
-	const bool was_recorded = target->slot->recorded;
+	const bool was_recorded = target->slot->recorded, was_probed = target->slot->is_probed;
 	struct gap gap = {};
+	int64_t calls_probed_ns;
 
 	vector_for_each(mapped, &target->mappings) {
-		struct binary *binary = mapped->binary;
-		int64_t probed_ns;
+		const int64_t probed_ns = mapped->binary->cuda.sites.count ?
+						  binary_attach(prober, target, mapped, false) :
+						  0;
 
-		if (!binary->cuda.sites.count || target_has(target, binary))
-			continue;
-		probed_ns = binary_attach(prober, target, binary);
 		if (probed_ns)
-			target->apis_probed |= binary->cuda.apis & prober->options.selection.apis;
-		if (probed_ns > gap.to_ns)
-			gap = (struct gap){ .to_ns = probed_ns, .file = binary->path };
+			target->apis_probed |=
+				mapped->binary->cuda.apis & prober->options.selection.apis;
+		gap_extend(&gap, probed_ns, mapped->binary);
+	}
+	calls_probed_ns = gap.to_ns;
+	/* System-wide, a process without CUDA is none of our business. */
+	vector_for_each(mapped, &target->mappings) {
+		if (target->apis_probed || !prober->programs->options.system_wide)
+			gap_extend(&gap, binary_attach(prober, target, mapped, true),
+				   mapped->binary);
 	}
 	if (!gap.to_ns)
 		return;
@@ -377,11 +421,12 @@ void prober_attach(struct prober *prober, struct target *target, int64_t unheld_
 	if (!was_recorded)
 		gap.to_ns = clock_now();
 	/* Behind a probed driver, a new runtime can hide nothing but its own names. */
-	if (!(apis_before & API_DRIVER))
+	if (calls_probed_ns && (!was_recorded || calls_probed_ns > gap.from_ns) &&
+	    !(apis_before & API_DRIVER))
 		gap.flags = GAP_HIDES_WORK | (apis_before ? 0 : GAP_HIDES_STATE);
 	if (gap.from_ns && gap.from_ns < gap.to_ns && (target->examined || target->slot->born_ns))
 		recorder_add_gap(prober->recorder, target, &gap);
-	if (!apis_before)
+	if (!was_probed || (!apis_before && target->apis_probed))
 		recorder_admit(prober->recorder, target);
 }
 
@@ -392,6 +437,7 @@ void prober_detach(struct target *target)
 		attachment->binary->users--;
 	}
 	vector_free(&target->attachments);
+	table_clear(&target->attached, NULL);
 	target->apis_probed = 0;
 }
 

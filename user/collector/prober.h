@@ -9,7 +9,9 @@
 
 struct prober_options {
 	struct call_selection selection;
-	bool may_share;		     /* probes that others hit too would not kill them */
+	bool may_share; /* probes that others hit too would not kill them */
+	marker_patterns *patterns;
+	struct marker_actions *actions;
 	const struct cgroup *cgroup; /* processes outside it are left alone; may be NULL */
 };
 
@@ -30,7 +32,8 @@ int prober_descriptor(const struct prober *prober);
 bool prober_tidy(struct prober *prober, int64_t now_ns);
 bool prober_has_lapsed(const struct target *target);
 
-/* Reads what the target has mapped now. Gives 1 if that holds CUDA, and -ESRCH if it is gone. */
+/* Reads what the target has mapped now. Gives 1 if that holds CUDA, 0 if not, and -ESRCH if it is
+ * gone. */
 int prober_examine(struct prober *prober, struct target *target);
 /* Probes what it lacks. Where it has run since @unheld_ns, unless 0, without them, notes the gap.
  */

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "collector/kernel_names.h"
+#include "collector/markers.h"
 
 #define NOTES_MAX 100
 /* How long a launch may hold up its ring, while the library with its name is being examined. */
@@ -17,11 +17,14 @@
 struct traced_thread {
 	struct thread thread;
 	partial_name kernel_name;
+	partial_name marker_text;
 };
 
 struct recorder {
 	struct programs *programs;
 	struct capture_writer *writer;
+	struct trigger *trigger;
+	struct marker_decoding decoding;
 	struct call_kind *kinds;
 	pthread_mutex_t lock;
 	int error;
@@ -31,14 +34,17 @@ struct recorder {
 	struct target *targets[PROCESSES_MAX];
 };
 
-struct recorder *recorder_new(struct programs *programs, struct capture_writer *writer)
+struct recorder *recorder_new(const struct recorder_options *options)
 {
 	struct recorder *recorder = calloc(1, sizeof(*recorder));
 
 	if (!recorder)
 		return NULL;
-	recorder->programs = programs;
-	recorder->writer = writer;
+	recorder->programs = options->programs;
+	recorder->writer = options->writer;
+	recorder->trigger = options->trigger;
+	recorder->decoding = (struct marker_decoding){ .actions = options->actions,
+						       .patterns = options->patterns };
 	recorder->kinds = call_kinds_new();
 	pthread_mutex_init(&recorder->lock, NULL);
 	if (recorder->kinds)
@@ -114,7 +120,14 @@ static bool target_is_written(const struct target *target)
 	return target->process.definition.segment;
 }
 
-/* Nothing is written about a process until it has made a CUDA call. */
+/* Shows the trigger an item of this type and content. */
+#define trigger_show(recorder, target, ...)                                                      \
+	((recorder)->trigger ?                                                                   \
+		 trigger_observe((recorder)->trigger,                                            \
+				 &(struct item){ .process = &(target)->process, __VA_ARGS__ }) : \
+		 0)
+
+/* Nothing is written about a process until it has made a CUDA call, or a marker. */
 static int target_introduce(struct recorder *recorder, struct target *target)
 {
 	if (target_is_written(target))
@@ -138,9 +151,13 @@ static int loss_write(struct recorder *recorder, struct target *target, const st
 		.file = "",
 	};
 
+	/* The marker that these pieces were for may be among what was lost. */
+	table_for_each(entry, &target->threads)
+		((struct traced_thread *)entry->value)->marker_text.count = 0;
 	recorder->totals.lost += loss->calls;
-	return target_introduce(recorder, target) ?:
-		       capture_write_gap(recorder->writer, &target->process, &gap);
+	return target_introduce(recorder, target)				   ?:
+		       capture_write_gap(recorder->writer, &target->process, &gap) ?:
+		       trigger_show(recorder, target, .type = ITEM_GAP, .gap = gap);
 }
 
 /* A loss is announced by the process's next call, which may never come. */
@@ -175,18 +192,39 @@ static int call_take(struct recorder *recorder, struct target *target, struct tr
 		error = kernel_names_alias(target, &handles, record->name_generation);
 	error = error					   ?:
 			target_introduce(recorder, target) ?:
-			capture_write_call(recorder->writer, &target->process, &thread->thread,
-					   &call);
+			capture_write_call(recorder->writer, &target->process, &thread->thread, &call) ?:
+			trigger_show(recorder, target, .type = ITEM_CALL, .tid = thread->thread.tid,
+				     .call = call);
 	recorder->totals.calls += !error;
 	return error;
+}
+
+struct marker_owner {
+	struct recorder *recorder;
+	struct target *target;
+	struct thread *thread;
+};
+
+static int marker_take(const struct marker *marker, void *context)
+{
+	const struct marker_owner *owner = context;
+	struct recorder *recorder = owner->recorder;
+
+	recorder->totals.markers++;
+	return target_introduce(recorder, owner->target) ?:
+		       capture_write_marker(recorder->writer, &owner->target->process, owner->thread, marker) ?:
+		       trigger_show(recorder, owner->target, .type = ITEM_MARKER,
+				    .tid = owner->thread->tid, .marker = *marker);
 }
 
 static void thread_free(void *pointer)
 {
 	struct traced_thread *thread = pointer;
 
-	if (thread)
-		vector_free(&thread->kernel_name);
+	if (!thread)
+		return;
+	vector_free(&thread->kernel_name);
+	vector_free(&thread->marker_text);
 	free(thread);
 }
 
@@ -207,10 +245,10 @@ static int record_take(const void *data, size_t size, void *context)
 		return loss_write(recorder, target, &((const struct loss_record *)data)->loss);
 	if (record->type == RECORD_THREAD_END) {
 		thread_free(table_remove(&target->threads, record->tid));
-		return target_is_written(target) ?
-			       capture_write_thread_end(recorder->writer, &target->process,
-							record->tid) :
-			       0;
+		if (!target_is_written(target))
+			return 0;
+		return capture_write_thread_end(recorder->writer, &target->process, record->tid, (int64_t)named->time_ns) ?:
+			trigger_show(recorder, target, .type = ITEM_THREAD_END, .tid = record->tid, .end_ns = (int64_t)named->time_ns);
 	}
 	thread = table_get(&target->threads, record->tid) ?:
 			 table_get_or_new(&target->threads, record->tid, sizeof(*thread));
@@ -219,9 +257,16 @@ static int record_take(const void *data, size_t size, void *context)
 	thread->thread.tid = record->tid;
 	if (record->type == RECORD_CALL)
 		return call_take(recorder, target, thread, data, size);
+	if (record->type == RECORD_MARKER) {
+		struct marker_decoding decoding = recorder->decoding;
+
+		decoding.visit = marker_take;
+		decoding.context = &(struct marker_owner){ recorder, target, &thread->thread };
+		return markers_decode(&decoding, target, &thread->marker_text, data);
+	}
 	if (record->type == RECORD_NAME)
 		return kernel_names_take_piece(target, &thread->kernel_name, data);
-	thread->thread = (struct thread){ .tid = record->tid, .born_ns = (int64_t)named->born_ns };
+	thread->thread = (struct thread){ .tid = record->tid, .born_ns = (int64_t)named->time_ns };
 	memcpy(thread->thread.name, named->name, sizeof(thread->thread.name) - 1);
 	return 0;
 }
@@ -288,6 +333,8 @@ int recorder_flush(struct recorder *recorder, int64_t now_ns, unsigned int flags
 		if (!error && (flags & CHUNK_STARTS_SEGMENT))
 			error = capture_write_note(recorder->writer, *note);
 	}
+	if (!error && recorder->trigger)
+		error = trigger_settle(recorder->trigger);
 	recorder->error = error;
 	pthread_mutex_unlock(&recorder->lock);
 	return error;
@@ -301,6 +348,16 @@ struct recorder_totals recorder_totals(struct recorder *recorder)
 	totals = recorder->totals;
 	pthread_mutex_unlock(&recorder->lock);
 	return totals;
+}
+
+bool recorder_triggered(struct recorder *recorder, char cause[TRIGGER_CAUSE_SIZE])
+{
+	bool fired;
+
+	pthread_mutex_lock(&recorder->lock);
+	fired = recorder->trigger && trigger_take(recorder->trigger, cause);
+	pthread_mutex_unlock(&recorder->lock);
+	return fired;
 }
 
 static void note_add(struct recorder *recorder, const char *text)
@@ -371,7 +428,7 @@ void recorder_admit(struct recorder *recorder, struct target *target)
 
 	pthread_mutex_lock(&recorder->lock);
 	target_label(target, labels);
-	target->slot->uses_cuda = target->slot->recorded = 1;
+	target->slot->is_probed = target->slot->recorded = 1;
 	if (target->process.attached_ns && !target_is_written(target))
 		target->process.attached_ns = clock_now();
 	pthread_mutex_unlock(&recorder->lock);
@@ -406,12 +463,16 @@ void recorder_end_target(struct recorder *recorder, struct target *target)
 	if (target_is_written(target) && end_ns && !recorder->error)
 		recorder->error =
 			capture_write_process_end(recorder->writer, &target->process, end_ns);
-	recorder->totals.silent += !target_is_written(target) && target->early_gap.to_ns;
+	if (target_is_written(target) &&
+	    trigger_show(recorder, target, .type = ITEM_PROCESS_END, .end_ns = end_ns))
+		recorder->error = -ENOMEM;
+	recorder->totals.silent += !target_is_written(target) && target->early_gap.flags;
 	recorder->targets[target->slot - recorder->programs->slots] = NULL;
 	programs_release(recorder->programs, target->slot - recorder->programs->slots);
 	pthread_mutex_unlock(&recorder->lock);
 	table_clear(&target->threads, thread_free);
 	kernel_names_clear(target);
+	markers_clear(target);
 	free(target->early_gap_file);
 	free(target->labels);
 	free(target);

@@ -3,9 +3,13 @@
 
 #include "capture/writer.h"
 #include "collector/target.h"
+#include "collector/trigger.h"
+#include "discover/marker_actions.h"
+#include "discover/marker_specs.h"
 
 struct recorder_totals {
 	uint64_t calls;
+	uint64_t markers;
 	uint64_t lost;
 	uint64_t processes; /* that are in the capture */
 	uint64_t silent;    /* probed late, and ended without a call that we saw */
@@ -13,8 +17,16 @@ struct recorder_totals {
 
 struct recorder;
 
-/* Borrows both. */
-struct recorder *recorder_new(struct programs *programs, struct capture_writer *writer);
+struct recorder_options {
+	struct programs *programs;
+	struct capture_writer *writer;
+	const struct marker_actions *actions;
+	const marker_patterns *patterns;
+	struct trigger *trigger; /* may be NULL */
+};
+
+/* Borrows all of them. */
+struct recorder *recorder_new(const struct recorder_options *options);
 /* Every target must have been ended. */
 void recorder_free(struct recorder *recorder);
 
@@ -25,6 +37,8 @@ int recorder_flush(struct recorder *recorder, int64_t now_ns, unsigned int flags
 /* Takes what is left once the programs are stopped: the rings, and the calls still open. */
 void recorder_drain_last(struct recorder *recorder, int64_t end_ns);
 struct recorder_totals recorder_totals(struct recorder *recorder);
+/* As trigger_take(). */
+bool recorder_triggered(struct recorder *recorder, char cause[TRIGGER_CAUSE_SIZE]);
 
 /* Says it on the terminal and keeps it in the capture; once, however often it is said. */
 void recorder_note(struct recorder *recorder, const char *format, ...)

@@ -18,6 +18,7 @@ struct attachment {
 	struct binary *binary;
 	struct link
 		*link; /* NULL where one link serves all processes, or the probes were refused */
+	bool is_markers;
 };
 
 struct target {
@@ -32,9 +33,12 @@ struct target {
 	char *early_gap_file;
 	struct table threads;
 	struct table kernels;
+	struct marker_state *markers;
+	bool has_agent; /* which reports the NVTX calls */
 
 	/* The follower's own. */
 	VECTOR(struct attachment) attachments;
+	struct table attached; /* the same, by binary and kind */
 	unsigned int apis_probed;
 	bool examined;
 	int64_t end_seen_ns;
@@ -45,3 +49,6 @@ static inline bool target_is_live(const struct target *target)
 {
 	return __atomic_load_n(&target->slot->state, __ATOMIC_ACQUIRE) == SLOT_LIVE;
 }
+
+/* For what a probe could not read, as it cannot bring a page into memory. Gives the size read. */
+size_t target_read(const struct target *target, uint64_t address, void *data, size_t size);

@@ -88,6 +88,16 @@ int targets_track(struct programs *programs, const pid_list *pids)
 		       0;
 }
 
+int targets_track_command(struct programs *programs, pid_t pid)
+{
+	const int slot = programs_track(programs, pid);
+
+	/* What it has loaded so far is ours. */
+	if (slot >= 0)
+		programs->slots[slot].changes = 0;
+	return MIN(slot, 0);
+}
+
 void targets_say_no_cuda(const pid_list *pids)
 {
 	const pid_t user = process_find_cuda_user();

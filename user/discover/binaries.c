@@ -34,11 +34,6 @@ void binaries_clear(struct binaries *binaries)
 	table_clear(&binaries->by_identity, NULL);
 }
 
-static uint64_t identity_hash(const struct file_identity *identity)
-{
-	return identity->device << 40 ^ identity->inode;
-}
-
 static void binary_examine(struct binary *binary, const struct call_selection *selection)
 {
 	binary->error =
@@ -63,7 +58,7 @@ int binaries_get(struct binaries *binaries, const char *path, const char *name,
 
 	if (error)
 		return error;
-	first = table_get(&binaries->by_identity, identity_hash(&identity));
+	first = table_get(&binaries->by_identity, file_identity_hash(&identity));
 	for (*result = first; *result; *result = (*result)->next)
 		if (file_identity_equal(&(*result)->identity, &identity))
 			return 0;
@@ -75,7 +70,7 @@ int binaries_get(struct binaries *binaries, const char *path, const char *name,
 				   .next = first,
 				   .descriptor = file_identity_open(path, &identity) };
 	error = binary->path ? MIN(binary->descriptor, 0) : -ENOMEM;
-	error = error ?: table_put(&binaries->by_identity, identity_hash(&identity), binary);
+	error = error ?: table_put(&binaries->by_identity, file_identity_hash(&identity), binary);
 	if (error) {
 		binary_free(binary);
 		return error;
@@ -113,15 +108,14 @@ void binaries_prune(struct binaries *binaries, bool (*is_done)(struct binary *, 
 	}
 }
 
-char *binary_name_at(struct binary *binary, const char *path, uint64_t offset)
+struct elf_file *binary_open(struct binary *binary, const char *path)
 {
 	if (binary->descriptor < 0)
 		binary->descriptor = file_identity_open(path, &binary->identity);
 	/* The process may be gone, and its file still be where it was. */
 	if (binary->descriptor < 0)
 		binary->descriptor = file_identity_open(binary->path, &binary->identity);
-	if (binary->descriptor < 0 ||
-	    (!binary->elf && elf_file_new(binary->descriptor, &binary->elf)))
-		return NULL;
-	return elf_file_name_at(binary->elf, offset);
+	if (binary->descriptor >= 0 && !binary->elf)
+		elf_file_new(binary->descriptor, &binary->elf);
+	return binary->elf;
 }

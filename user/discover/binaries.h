@@ -19,6 +19,7 @@ struct binary {
 	unsigned int mappers;
 	int64_t unused_since_ns;
 	void *probes;
+	void *marker_probes;
 };
 
 /* All zeroes but for @selection is an empty cache. */
@@ -36,5 +37,5 @@ int binaries_get(struct binaries *binaries, const char *path, const char *name,
 void binaries_prune(struct binaries *binaries, bool (*is_done)(struct binary *, void *),
 		    void *context);
 
-/* A new string with the name of the function at @offset, or NULL. May have to open @path. */
-char *binary_name_at(struct binary *binary, const char *path, uint64_t offset);
+/* Keeps the binary open from now on, by way of @path if need be. NULL if that fails. */
+struct elf_file *binary_open(struct binary *binary, const char *path);

@@ -112,14 +112,15 @@ static int sites_add(struct cuda_sites *found, int descriptor, const struct elf_
 		return -errno;
 	skipped = probe_site_choose(code, size);
 	return vector_push(&found->sites,
-			   (struct site){ place->offset + skipped, cookie, skipped });
+			   (struct site){ place->offset + skipped, cookie, skipped, 0 });
 }
 
 int cuda_sites_find(struct elf_file *file, int descriptor, const struct call_selection *selection,
 		    struct cuda_sites *found)
 {
 	struct finder finder = {};
-	const struct elf_search search = { "cu", finder_match, finder_found, &finder };
+	const struct elf_search search = { (const char *const[]){ "cu", NULL }, finder_match,
+					   finder_found, &finder };
 	uint64_t next = 0;
 	int error, version;
 

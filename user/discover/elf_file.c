@@ -12,12 +12,15 @@
 
 #define BLOCK_SIZE 65536
 #define SEARCHED_NAME_MAX 128
+#define LISTED_NAME_MAX 16384
 #define NAME_SIZE_MAX 65536
 #define TABLE_SIZE_MAX (2ULL << 30)
 #define MATCHES_MAX 65536
-#define SEGMENTS_MAX 16
+#define SECTION_SIZE_MAX (16 << 20)
+#define SEGMENTS_MAX 32
 
 struct symbol_table {
+	int descriptor; /* may be that of a separate debug file */
 	Elf64_Shdr symbols;
 	Elf64_Shdr strings;
 };
@@ -25,26 +28,27 @@ struct symbol_table {
 struct indexed_function {
 	uint64_t offset;
 	uint32_t name;
-	uint32_t table;
+	uint32_t size : 30;
+	uint32_t table : 2;
 };
 
 struct elf_file {
 	int descriptor;
+	Elf64_Ehdr header;
 	size_t table_count;
-	struct symbol_table tables[2];
+	struct symbol_table tables[3];
 	size_t segment_count;
-	Elf64_Phdr segments[SEGMENTS_MAX]; /* the executable ones */
+	Elf64_Phdr segments[SEGMENTS_MAX]; /* those that are loaded */
 	bool indexed;
 	VECTOR(struct indexed_function) index;
 };
 
-static int elf_read(const struct elf_file *file, void *data, size_t size, uint64_t offset)
+static int elf_read(int descriptor, void *data, size_t size, uint64_t offset)
 {
-	const ssize_t got =
-		offset > INT64_MAX ? 0 : pread(file->descriptor, data, size, (off_t)offset);
+	const ssize_t got = offset > INT64_MAX ? 0 : pread(descriptor, data, size, (off_t)offset);
 
 	if (got < 0)
-		return errno > 0 ? -errno : -EIO;
+		return errno == EIO ? -EIO : -ESTALE;
 	return (size_t)got == size ? 0 : -ENOEXEC;
 }
 
@@ -52,35 +56,36 @@ static int elf_read_segments(struct elf_file *file, const Elf64_Ehdr *header)
 {
 	for (size_t i = 0; i < header->e_phnum && file->segment_count < SEGMENTS_MAX; i++) {
 		Elf64_Phdr *segment = &file->segments[file->segment_count];
-		const int error = elf_read(file, segment, sizeof(*segment),
+		const int error = elf_read(file->descriptor, segment, sizeof(*segment),
 					   header->e_phoff + i * sizeof(*segment));
 
 		if (error)
 			return error;
-		file->segment_count += segment->p_type == PT_LOAD && (segment->p_flags & PF_X);
+		file->segment_count += segment->p_type == PT_LOAD;
 	}
 	return 0;
 }
 
 static int elf_read_tables(struct elf_file *file, const Elf64_Ehdr *header)
 {
-	for (size_t i = 0; i < header->e_shnum && file->table_count < ARRAY_SIZE(file->tables);
-	     i++) {
+	for (size_t i = 0; i < header->e_shnum && file->table_count < 2; i++) {
 		struct symbol_table *table = &file->tables[file->table_count];
 		const size_t size = sizeof(Elf64_Shdr);
-		int error = elf_read(file, &table->symbols, size, header->e_shoff + i * size);
+		int error = elf_read(file->descriptor, &table->symbols, size,
+				     header->e_shoff + i * size);
 
 		if (error)
 			return error;
 		if (table->symbols.sh_type != SHT_SYMTAB && table->symbols.sh_type != SHT_DYNSYM)
 			continue;
-		error = elf_read(file, &table->strings, size,
+		error = elf_read(file->descriptor, &table->strings, size,
 				 header->e_shoff + table->symbols.sh_link * size);
 		if (error)
 			return error;
 		if (table->symbols.sh_size > TABLE_SIZE_MAX ||
 		    table->strings.sh_size > TABLE_SIZE_MAX)
 			return -EFBIG;
+		table->descriptor = file->descriptor;
 		file->table_count++;
 	}
 	return 0;
@@ -95,11 +100,13 @@ int elf_file_new(int descriptor, struct elf_file **result)
 	if (!file)
 		return -ENOMEM;
 	file->descriptor = descriptor;
-	error = elf_read(file, &header, sizeof(header), 0);
+	error = elf_read(descriptor, &header, sizeof(header), 0);
 	if (!error &&
 	    (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
 	     header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_machine != probe_site_machine))
 		error = -ENOEXEC;
+	if (!error)
+		file->header = header;
 	error = error ?: elf_read_segments(file, &header) ?: elf_read_tables(file, &header);
 	if (error)
 		free(file);
@@ -115,29 +122,106 @@ void elf_file_free(struct elf_file *file)
 	free(file);
 }
 
+bool elf_file_has_full_symbols(const struct elf_file *file)
+{
+	for (size_t i = 0; i < file->table_count; i++)
+		if (file->tables[i].symbols.sh_type == SHT_SYMTAB)
+			return true;
+	return false;
+}
+
+void elf_file_borrow_symbols(struct elf_file *file, const struct elf_file *debug)
+{
+	for (size_t i = 0; i < debug->table_count && !elf_file_has_full_symbols(file); i++)
+		if (debug->tables[i].symbols.sh_type == SHT_SYMTAB)
+			file->tables[file->table_count++] = debug->tables[i];
+}
+
+static const Elf64_Phdr *segment_at(const struct elf_file *file, uint64_t address, uint32_t flags)
+{
+	for (const Elf64_Phdr *segment = file->segments;
+	     segment < file->segments + file->segment_count; segment++)
+		if (address - segment->p_vaddr < segment->p_filesz &&
+		    (segment->p_flags & flags) == flags)
+			return segment;
+	return NULL;
+}
+
+uint64_t elf_file_offset_of(const struct elf_file *file, uint64_t address, uint32_t flags)
+{
+	const Elf64_Phdr *segment = segment_at(file, address, flags);
+
+	return segment ? segment->p_offset + (address - segment->p_vaddr) : 0;
+}
+
+uint64_t elf_file_constant_offset(const struct elf_file *file, uint64_t code_offset,
+				  uint64_t distance)
+{
+	for (const Elf64_Phdr *code = file->segments; code < file->segments + file->segment_count;
+	     code++) {
+		const uint64_t address = code_offset - code->p_offset + code->p_vaddr + distance;
+
+		if ((code->p_flags & PF_X) && !segment_at(file, address, PF_W))
+			return elf_file_offset_of(file, address, PF_R);
+	}
+	return 0;
+}
+
+int elf_file_read(const struct elf_file *file, void *data, size_t size, uint64_t offset)
+{
+	return elf_read(file->descriptor, data, size, offset);
+}
+
+char *elf_file_section(const struct elf_file *file, const char *name, struct elf_section *found)
+{
+	const Elf64_Ehdr *header = &file->header;
+	Elf64_Shdr names, section;
+	char text[32], *data;
+
+	if (elf_file_read(file, &names, sizeof(names),
+			  header->e_shoff + header->e_shstrndx * sizeof(names)))
+		return NULL;
+	for (size_t i = 0; i < header->e_shnum; i++) {
+		if (elf_file_read(file, &section, sizeof(section),
+				  header->e_shoff + i * sizeof(section)))
+			return NULL;
+		if (elf_file_read(file, text, MIN(strlen(name) + 1, sizeof(text)),
+				  names.sh_offset + section.sh_name) ||
+		    strncmp(text, name, MIN(strlen(name) + 1, sizeof(text))) != 0 ||
+		    section.sh_size > SECTION_SIZE_MAX)
+			continue;
+		*found = (struct elf_section){ section.sh_addr, section.sh_size };
+		data = calloc(1, section.sh_size + 1);
+		if (data && !elf_file_read(file, data, section.sh_size, section.sh_offset))
+			return data;
+		free(data);
+		break;
+	}
+	return NULL;
+}
+
 static bool elf_locate(const struct elf_file *file, const Elf64_Sym *symbol,
 		       struct elf_function *function)
 {
-	if (ELF64_ST_TYPE(symbol->st_info) != STT_FUNC || symbol->st_shndx == SHN_UNDEF)
-		return false;
-	for (size_t i = 0; i < file->segment_count; i++) {
-		const Elf64_Phdr *segment = &file->segments[i];
-		const uint64_t inside = symbol->st_value - segment->p_vaddr;
+	const bool defined =
+		ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_shndx != SHN_UNDEF;
+	const Elf64_Phdr *segment = defined ? segment_at(file, symbol->st_value, PF_X) : NULL;
+	uint64_t inside;
 
-		if (inside < segment->p_filesz) {
-			function->offset = segment->p_offset + inside;
-			function->size = MIN(symbol->st_size, segment->p_filesz - inside);
-			return true;
-		}
-	}
-	return false;
+	if (!segment)
+		return false;
+	inside = symbol->st_value - segment->p_vaddr;
+	*function = (struct elf_function){ segment->p_offset + inside,
+					   MIN(symbol->st_size, segment->p_filesz - inside) };
+	return true;
 }
 
 typedef int function_visitor(uint32_t name, const struct elf_function *function, void *context);
 
-static int elf_each_function(const struct elf_file *file, const Elf64_Shdr *section,
+static int elf_each_function(const struct elf_file *file, const struct symbol_table *table,
 			     function_visitor *visit, void *context)
 {
+	const Elf64_Shdr *section = &table->symbols;
 	const size_t total = section->sh_size / sizeof(Elf64_Sym);
 	Elf64_Sym symbols[BLOCK_SIZE / sizeof(Elf64_Sym)];
 	int error = 0;
@@ -145,7 +229,7 @@ static int elf_each_function(const struct elf_file *file, const Elf64_Shdr *sect
 	for (size_t done = 0; !error && done < total; done += ARRAY_SIZE(symbols)) {
 		const size_t count = MIN(total - done, ARRAY_SIZE(symbols));
 
-		error = elf_read(file, symbols, count * sizeof(Elf64_Sym),
+		error = elf_read(table->descriptor, symbols, count * sizeof(Elf64_Sym),
 				 section->sh_offset + done * sizeof(Elf64_Sym));
 		for (size_t i = 0; !error && i < count; i++) {
 			struct elf_function function;
@@ -163,40 +247,47 @@ struct search_state {
 };
 
 /* The linker stores a name as the tail of a longer one where it can, so look everywhere. */
-static int search_strings(const struct elf_file *file, const Elf64_Shdr *strings,
-			  struct search_state *state)
+static int search_block(struct search_state *state, const char *prefix, const char *block,
+			size_t size, size_t done)
 {
 	const struct elf_search *search = state->search;
-	const size_t prefix_length = strlen(search->prefix);
-	char block[BLOCK_SIZE + SEARCHED_NAME_MAX];
+	const size_t prefix_length = strlen(prefix);
+	const char *const end = block + size;
 
-	for (size_t done = 0; done < strings->sh_size; done += BLOCK_SIZE) {
-		const size_t size = MIN(strings->sh_size - done, sizeof(block));
-		const int error = elf_read(file, block, size, strings->sh_offset + done);
-		const char *const end = block + size;
+	for (const char *name = block;
+	     (name = memmem(name, end - name, prefix, prefix_length)) && name < block + BLOCK_SIZE;
+	     name++) {
+		uint32_t match = 0, *kept;
 
-		if (error)
-			return error;
-		for (const char *name = block;
-		     (name = memmem(name, end - name, search->prefix, prefix_length)) &&
-		     name < block + BLOCK_SIZE;
-		     name++) {
-			uint32_t match = 0, *kept;
-
-			if (memchr(name, 0, MIN(end - name, SEARCHED_NAME_MAX)))
-				match = search->match(name, search->context);
-			if (!match)
-				continue;
-			if (state->matches.count >= MATCHES_MAX)
-				return -EFBIG;
-			kept = table_get_or_new(&state->matches, done + (name - block),
-						sizeof(*kept));
-			if (!kept)
-				return -ENOMEM;
-			*kept = match;
-		}
+		if (memchr(name, 0, MIN(end - name, SEARCHED_NAME_MAX)))
+			match = search->match(name, search->context);
+		if (!match)
+			continue;
+		if (state->matches.count >= MATCHES_MAX)
+			return -EFBIG;
+		kept = table_get_or_new(&state->matches, done + (name - block), sizeof(*kept));
+		if (!kept)
+			return -ENOMEM;
+		*kept = match;
 	}
 	return 0;
+}
+
+static int search_strings(const struct symbol_table *table, struct search_state *state)
+{
+	const Elf64_Shdr *strings = &table->strings;
+	char block[BLOCK_SIZE + SEARCHED_NAME_MAX];
+	int error = 0;
+
+	for (size_t done = 0; !error && done < strings->sh_size; done += BLOCK_SIZE) {
+		const size_t size = MIN(strings->sh_size - done, sizeof(block));
+
+		error = elf_read(table->descriptor, block, size, strings->sh_offset + done);
+		for (const char *const *prefix = state->search->prefixes; !error && *prefix;
+		     prefix++)
+			error = search_block(state, *prefix, block, size, done);
+	}
+	return error;
 }
 
 static int search_visit(uint32_t name, const struct elf_function *function, void *context)
@@ -214,11 +305,48 @@ int elf_file_search(struct elf_file *file, const struct elf_search *search)
 	for (size_t i = 0; !error && i < file->table_count; i++) {
 		struct search_state state = { .search = search };
 
-		error = search_strings(file, &file->tables[i].strings, &state);
+		error = search_strings(&file->tables[i], &state);
 		if (!error && state.matches.count)
-			error = elf_each_function(file, &file->tables[i].symbols, search_visit,
-						  &state);
+			error = elf_each_function(file, &file->tables[i], search_visit, &state);
 		table_clear(&state.matches, free);
+	}
+	return error;
+}
+
+struct listing {
+	elf_function_visitor *visit;
+	void *context;
+	const char *strings;
+	size_t size;
+};
+
+static int listing_visit(uint32_t name, const struct elf_function *function, void *context)
+{
+	const struct listing *listing = context;
+
+	if (name >= listing->size ||
+	    strnlen(listing->strings + name, LISTED_NAME_MAX) == LISTED_NAME_MAX)
+		return 0;
+	return listing->visit(listing->strings + name, function, listing->context);
+}
+
+int elf_file_each(struct elf_file *file, elf_function_visitor *visit, void *context)
+{
+	int error = 0;
+
+	for (const struct symbol_table *table = file->tables;
+	     !error && table < file->tables + file->table_count; table++) {
+		const size_t size = table->strings.sh_size;
+		char *strings = calloc(1, size + 1);
+
+		error = strings ? elf_read(table->descriptor, strings, size,
+					   table->strings.sh_offset) :
+				  -ENOMEM;
+		error = error ?:
+				elf_each_function(
+					file, table, listing_visit,
+					&(struct listing){ visit, context, strings, size });
+		free(strings);
 	}
 	return error;
 }
@@ -233,7 +361,9 @@ static int index_visit(uint32_t name, const struct elf_function *function, void 
 	const struct index_state *state = context;
 
 	return vector_push(&state->file->index,
-			   (struct indexed_function){ function->offset, name, state->table });
+			   (struct indexed_function){ function->offset, name,
+						      function->size >> 30 ? 0 : function->size,
+						      state->table });
 }
 
 static int index_compare(const void *left, const void *right)
@@ -243,30 +373,45 @@ static int index_compare(const void *left, const void *right)
 	return COMPARE(a->offset, b->offset);
 }
 
-char *elf_file_name_at(struct elf_file *file, uint64_t offset)
+static const struct indexed_function *index_find(struct elf_file *file, uint64_t offset)
 {
-	const struct indexed_function key = { .offset = offset }, *found = NULL;
-	const Elf64_Shdr *strings;
-	char name[NAME_SIZE_MAX];
-	size_t size;
+	const struct indexed_function key = { .offset = offset };
 
 	if (!file->indexed) {
 		for (uint32_t i = 0; i < file->table_count; i++)
-			elf_each_function(file, &file->tables[i].symbols, index_visit,
+			elf_each_function(file, &file->tables[i], index_visit,
 					  &(struct index_state){ file, i });
 		vector_sort(&file->index, index_compare);
 		file->indexed = true;
 	}
-	if (file->index.count)
-		found = bsearch(&key, file->index.items, file->index.count, sizeof(key),
-				index_compare);
+	if (!file->index.count)
+		return NULL;
+	return bsearch(&key, file->index.items, file->index.count, sizeof(key), index_compare);
+}
+
+uint64_t elf_file_size_at(struct elf_file *file, uint64_t offset)
+{
+	const struct indexed_function *found = index_find(file, offset);
+
+	return found ? found->size : 0;
+}
+
+char *elf_file_name_at(struct elf_file *file, uint64_t offset)
+{
+	const struct indexed_function *found = index_find(file, offset);
+	const Elf64_Shdr *strings;
+	char name[NAME_SIZE_MAX];
+	size_t size;
+
 	if (!found)
 		return NULL;
 	strings = &file->tables[found->table].strings;
 	if (found->name >= strings->sh_size)
 		return NULL;
 	size = MIN(strings->sh_size - found->name, sizeof(name));
-	if (elf_read(file, name, size, strings->sh_offset + found->name) || !name[0])
+	if (elf_read(file->tables[found->table].descriptor, name, size,
+		     strings->sh_offset + found->name) ||
+	    !name[0])
 		return NULL;
 	return strndup(name, size);
 }

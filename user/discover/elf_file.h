@@ -1,6 +1,6 @@
 /*
  * The functions of an ELF file. Symbol tables reach hundreds of megabytes and the file may be
- * cut short under us, so they are read piece by piece and never mapped or held whole.
+ * cut short under us, so they are read piece by piece and never mapped.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ struct elf_function {
 };
 
 struct elf_search {
-	const char *prefix; /* that every wanted name has */
+	const char *const *prefixes; /* every wanted name has one of these; NULL ends them */
 	/* What to pass to @found for this name, or 0 if it is not wanted. */
 	uint32_t (*match)(const char *name, void *context);
 	int (*found)(uint32_t match, const struct elf_function *function, void *context);
@@ -27,8 +27,35 @@ struct elf_file;
 int elf_file_new(int descriptor, struct elf_file **file);
 void elf_file_free(struct elf_file *file);
 
+bool elf_file_has_full_symbols(const struct elf_file *file);
+/* Uses the symbols of @debug too. Its descriptor must stay open as long as @file is used. */
+void elf_file_borrow_symbols(struct elf_file *file, const struct elf_file *debug);
+
+int elf_file_read(const struct elf_file *file, void *data, size_t size, uint64_t offset);
+/* Where @address is in the file, if in a segment with these PF_ @flags; else 0. */
+uint64_t elf_file_offset_of(const struct elf_file *file, uint64_t address, uint32_t flags);
+/* The same for read-only data that is loaded @distance after the code at @code_offset. */
+uint64_t elf_file_constant_offset(const struct elf_file *file, uint64_t code_offset,
+				  uint64_t distance);
+
+struct elf_section {
+	uint64_t address;
+	size_t size;
+};
+
+/* A new buffer with the section's contents and a zero byte, or NULL. */
+char *elf_file_section(const struct elf_file *file, const char *name, struct elf_section *section);
+
+typedef int elf_function_visitor(const char *name, const struct elf_function *function,
+				 void *context);
+
+/* Visits every defined function, perhaps twice, until @visit returns not 0. Holds all names. */
+int elf_file_each(struct elf_file *file, elf_function_visitor *visit, void *context);
+
 /* Finds defined functions with names under 128 bytes, in both tables: one may be found twice. */
 int elf_file_search(struct elf_file *file, const struct elf_search *search);
 
 /* A new string with the name of the function that begins at @offset in the file, or NULL. */
 char *elf_file_name_at(struct elf_file *file, uint64_t offset);
+/* Its size, or 0. */
+uint64_t elf_file_size_at(struct elf_file *file, uint64_t offset);

@@ -16,5 +16,10 @@ struct file_identity {
 int file_identity_read(const char *path, struct file_identity *identity);
 bool file_identity_equal(const struct file_identity *a, const struct file_identity *b);
 
+static inline uint64_t file_identity_hash(const struct file_identity *identity)
+{
+	return identity->device << 40 ^ identity->inode;
+}
+
 /* Opens @path for reading if it is the file with @identity; else -ESTALE or another -errno. */
 int file_identity_open(const char *path, const struct file_identity *identity);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "discover/process.h"
+#include "markers.h"
 
 #define CONTAINER_ID_LENGTH 64
 
@@ -50,6 +51,8 @@ void labels_parse_environment(const char *text, size_t size, struct labels *labe
 
 	labels->rank = -1;
 	for (const char *entry = text; entry < text + size; entry += strlen(entry) + 1) {
+		if (strncmp(entry, NVTX_VARIABLE "=", sizeof(NVTX_VARIABLE)) == 0)
+			labels->has_agent = strstr(entry, AGENT_FILE_NAME);
 		for (size_t i = 0; i < best; i++) {
 			const size_t length = strlen(variables[i]);
 			char *end;

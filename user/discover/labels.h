@@ -1,6 +1,7 @@
 /* What tells one process from its siblings. Of its environment, only the rank is kept. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -11,7 +12,8 @@ struct labels {
 	char cgroup[LABEL_SIZE_MAX];
 	char container[65];
 	pid_t inner_pid;
-	int rank; /* -1 if it has none */
+	bool has_agent; /* named in its environment, for NVTX */
+	int rank;	/* -1 if it has none */
 };
 
 /* Fills in what can still be read. */

@@ -1,8 +1,21 @@
 /* Chooses the instruction of a function to put the probe on. One implementation per machine. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "base/vector.h"
+
+struct site {
+	uint64_t offset;    /* in the file, of the instruction to probe */
+	uint32_t cookie;    /* see records.h */
+	uint32_t skipped;   /* bytes between the function's entry and the probe */
+	uint64_t semaphore; /* the offset of a count that tells the program that it is probed, or 0
+			     */
+};
+
+typedef VECTOR(struct site) site_list;
 
 /* As in an ELF header. */
 extern const uint16_t probe_site_machine;
@@ -16,3 +29,21 @@ extern const uint16_t probe_site_machine;
  * exactly once, with its arguments and stack pointer unchanged; or 0.
  */
 size_t probe_site_choose(const uint8_t *code, size_t size);
+
+struct function_exit {
+	size_t offset;
+	bool is_jump;
+	int64_t target; /* of a jump, from the function's start */
+};
+
+typedef VECTOR(struct function_exit) exit_list;
+
+/*
+ * Appends the returns of the function in @code, and its direct jumps out of it. A probe in the
+ * middle of an instruction would wreck the program, so this gives -EILSEQ on the least doubt about
+ * where instructions begin; and -ELOOP if the function jumps back to its probe site.
+ */
+int probe_site_exits(const uint8_t *code, size_t size, exit_list *exits);
+
+/* Whether the USDT probe at @code can be set without harm. */
+bool probe_site_is_plain_nop(const uint8_t *code);

@@ -2,7 +2,7 @@
 
 #include <capstone/capstone.h>
 #include <elf.h>
-#include <stdbool.h>
+#include <errno.h>
 
 const uint16_t probe_site_machine = EM_X86_64;
 
@@ -98,4 +98,64 @@ size_t probe_site_choose(const uint8_t *code, size_t size)
 	}
 	cs_close(&decoder);
 	return site;
+}
+
+/* What is known about each byte of a function. */
+enum {
+	BYTE_BEGINS = 1,
+	BYTE_IS_TARGET = 2
+};
+
+static int exits_sweep(csh decoder, cs_insn *instruction, const uint8_t *code, size_t size,
+		       uint8_t *bytes, exit_list *exits)
+{
+	uint64_t address = 0;
+	size_t left = size;
+	int error = 0;
+
+	while (!error && cs_disasm_iter(decoder, &code, &left, &address, instruction)) {
+		const cs_x86_op *target = &instruction->detail->x86.operands[0];
+		const struct function_exit exit = { instruction->address,
+						    instruction->id != X86_INS_RET, target->imm };
+
+		bytes[instruction->address] |= BYTE_BEGINS;
+		if (exit.is_jump && (!cs_insn_group(decoder, instruction, CS_GRP_JUMP) ||
+				     target->type != X86_OP_IMM))
+			continue;
+		if (exit.is_jump && (uint64_t)exit.target < size)
+			bytes[exit.target] |= BYTE_IS_TARGET;
+		else
+			error = vector_push(exits, exit);
+	}
+	for (size_t at = 0; !error && at < size; at++)
+		if (left || bytes[at] == BYTE_IS_TARGET)
+			error = -EILSEQ;
+	return error;
+}
+
+int probe_site_exits(const uint8_t *code, size_t size, exit_list *exits)
+{
+	uint8_t *bytes = calloc(size + 1, 1);
+	cs_insn *instruction = NULL;
+	int error = -ENOMEM;
+	csh decoder = 0;
+
+	if (bytes && !cs_open(CS_ARCH_X86, CS_MODE_64, &decoder) &&
+	    !cs_option(decoder, CS_OPT_DETAIL, CS_OPT_ON))
+		instruction = cs_malloc(decoder);
+	if (instruction) {
+		error = exits_sweep(decoder, instruction, code, size, bytes, exits);
+		cs_free(instruction, 1);
+	}
+	if (!error && (bytes[probe_site_choose(code, size)] & BYTE_IS_TARGET))
+		error = -ELOOP;
+	cs_close(&decoder);
+	free(bytes);
+	return error;
+}
+
+/* The kernel may turn a probe on a five-byte nop into a call, which overwrites the red zone. */
+bool probe_site_is_plain_nop(const uint8_t *code)
+{
+	return code[0] == 0x90;
 }

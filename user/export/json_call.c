@@ -93,5 +93,4 @@ void json_call_write(struct json_stream *json, const struct call *call)
 		field_write(json, call, __builtin_ctz(rest));
 	if (call->flags & CALL_PER_THREAD)
 		json_raw(json, ",\"per_thread\":true");
-	json_raw(json, "}}");
 }

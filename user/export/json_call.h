@@ -4,5 +4,5 @@
 #include "capture/items.h"
 #include "export/json_stream.h"
 
-/* Finishes a slice that has been written up to where its name goes. */
+/* Goes on from where a slice's name goes, and leaves its args open. */
 void json_call_write(struct json_stream *json, const struct call *call);

@@ -4,11 +4,16 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/cxx_name.h"
+
 #define COMMAND_SHOWN 100
 #define KERNEL_SHOWN 80
 
 const char *const direction_names[DIRECTION_COUNT] = { "unknown", "HtoH", "HtoD",
 						       "DtoH",	  "DtoD", "PtoP" };
+
+const char *const source_names[SOURCE_COUNT] = { "function", "usdt",  "present", "itt",
+						 "nvtx",     "ppaml", "inferred" };
 
 void track_name(const struct gpu_track *track, char name[TRACK_NAME_SIZE])
 {
@@ -19,6 +24,8 @@ void track_name(const struct gpu_track *track, char name[TRACK_NAME_SIZE])
 		length += sprintf(name + length, " stream %u", track->number);
 	else if (track->kind == TRACK_LEGACY_STREAM || track->kind == TRACK_THREAD_STREAM)
 		length += sprintf(name + length, " default stream");
+	if (track->name)
+		length += sprintf(name + length, " \"%.100s\"", track->name);
 	if (track->tid && (!known || track->kind == TRACK_THREAD_STREAM))
 		sprintf(name + length, " of thread %u", track->tid);
 }
@@ -54,20 +61,6 @@ static const char *submission_name(const struct submission *submission)
 	}
 }
 
-/* Where the parameters of a demangled function begin, or else its length. */
-static size_t length_without_parameters(const char *name)
-{
-	const size_t length = strlen(name);
-	int depth = 0;
-
-	for (size_t at = length; at && name[length - 1] == ')'; at--) {
-		depth += (name[at - 1] == ')') - (name[at - 1] == '(');
-		if (!depth)
-			return at - 1;
-	}
-	return length;
-}
-
 const char *timer_name(const struct gpu_timer *timer, char spare[TIMER_NAME_SIZE])
 {
 	const struct submission *named = NULL;
@@ -87,8 +80,7 @@ const char *timer_name(const struct gpu_timer *timer, char spare[TIMER_NAME_SIZE
 	name = submission_name(named);
 	if (timer->operations == 1)
 		return name;
-	name += strncmp(name, "void ", 5) == 0 ? 5 : 0;
-	length = length_without_parameters(name);
+	name = cxx_name_bare(name, &length);
 	length = sprintf(spare, "%.*s%s", length > KERNEL_SHOWN ? KERNEL_SHOWN : (int)length, name,
 			 length > KERNEL_SHOWN ? "..." : "");
 	if (timer->operations > 1)
@@ -103,4 +95,14 @@ const char *pending_name(const struct gpu_pending *span)
 	if (span->track->kind == TRACK_DEVICE || span->track->kind == TRACK_PROCESS)
 		return "unknown: unseen work may be pending (upper bound)";
 	return "work pending (upper bound)";
+}
+
+const char *frame_name(const struct frame_series *series)
+{
+	return series->name[0] ? series->name : series->domain;
+}
+
+void series_name(const struct frame_series *series, char name[TRACK_NAME_SIZE])
+{
+	sprintf(name, "%.160s (%s)", frame_name(series), source_names[series->source]);
 }

@@ -5,11 +5,13 @@
 
 #include "timeline/timeline.h"
 
-#define TRACK_NAME_SIZE 128
+#define TRACK_NAME_SIZE 192
 #define PROCESS_NAME_SIZE 256
 #define TIMER_NAME_SIZE 128
 
 extern const char *const direction_names[DIRECTION_COUNT];
+
+extern const char *const source_names[SOURCE_COUNT];
 
 /* "GPU 0 stream 3", "GPU 1 default stream". */
 void track_name(const struct gpu_track *track, char name[TRACK_NAME_SIZE]);
@@ -18,3 +20,6 @@ void process_name(const struct process *process, char name[PROCESS_NAME_SIZE]);
 /* Its one operation, or "gemm<float> +5 more", which is then written to @spare. */
 const char *timer_name(const struct gpu_timer *timer, char spare[TIMER_NAME_SIZE]);
 const char *pending_name(const struct gpu_pending *span);
+const char *frame_name(const struct frame_series *series);
+/* "train_step (function)". May hold any bytes. */
+void series_name(const struct frame_series *series, char name[TRACK_NAME_SIZE]);

@@ -4,109 +4,8 @@
 #include <stdio.h>
 
 #include "export/json_call.h"
+#include "export/json_markers.h"
 #include "export/names.h"
-
-/* Tracks that are no thread need ids above those of all real threads. */
-#define FIRST_MADE_UP_TID 5000000
-#define LANE_OF_PENDING LANES_MAX
-#define TIDS_PER_TRACK (2 * LANES_MAX)
-#define TRACKS_MAX ((INT32_MAX - FIRST_MADE_UP_TID) / TIDS_PER_TRACK)
-
-struct process_tracks {
-	/* Perfetto sorts by tid, so each track has a block of them, in the order of their numbers.
-	 */
-	VECTOR(uint32_t) first_tids;
-	struct table named;
-	lanes gap_lanes;
-};
-
-struct exporter {
-	struct json_stream *json;
-	int64_t base_ns;
-	int64_t from_ns;
-	uint32_t tracks_used;
-	uint64_t flows_used;
-	struct table processes;
-};
-
-static void tracks_free(void *pointer)
-{
-	struct process_tracks *tracks = pointer;
-
-	table_clear(&tracks->named, NULL);
-	vector_free(&tracks->first_tids);
-	vector_free(&tracks->gap_lanes);
-	free(tracks);
-}
-
-/* Leaves the event open. */
-static inline void event_begin(struct json_stream *json, const char *head,
-			       const struct process *process, uint32_t tid)
-{
-	json_reserve(json);
-	json_separate(json);
-	json_raw(json, head);
-	json_raw(json, ",\"pid\":");
-	json_unsigned(json, process->shown_pid);
-	json_raw(json, ",\"tid\":");
-	json_unsigned(json, tid);
-}
-
-/* Leaves off where the name goes. */
-static inline void slice_begin(const struct exporter *exporter, const char *category,
-			       const struct process *process, uint32_t tid, int64_t from_ns,
-			       int64_t to_ns)
-{
-	struct json_stream *json = exporter->json;
-
-	from_ns = MAX(from_ns, exporter->base_ns);
-	event_begin(json, "\n{\"ph\":\"X\"", process, tid);
-	json_raw(json, ",\"ts\":");
-	json_microseconds(json, from_ns - exporter->base_ns);
-	json_raw(json, ",\"dur\":");
-	json_microseconds(json, MAX(to_ns - from_ns, 0));
-	json_raw(json, ",\"cat\":\"");
-	json_raw(json, category);
-	json_raw(json, "\",\"name\":");
-}
-
-static void thread_name_write(struct json_stream *json, const struct process *process, uint32_t tid,
-			      const char *name)
-{
-	event_begin(json, "\n{\"ph\":\"M\",\"name\":\"thread_name\"", process, tid);
-	json_raw(json, ",\"args\":{\"name\":");
-	json_string(json, name);
-	json_raw(json, "}}");
-}
-
-/* The made-up thread for a lane of @track, or of the gaps if that is NULL. 0 if out of memory. */
-static uint32_t track_tid(struct exporter *exporter, const struct process *process,
-			  const struct gpu_track *track, uint32_t lane)
-{
-	struct process_tracks *tracks = table_get(&exporter->processes, process->serial);
-	const uint32_t number = track ? track->number : 0;
-	char name[TRACK_NAME_SIZE + 32] = "Gaps in the record";
-	uint32_t tid;
-
-	while (tracks->first_tids.count <= number)
-		if (vector_push(&tracks->first_tids, FIRST_MADE_UP_TID + exporter->tracks_used++ %
-										 TRACKS_MAX *
-										 TIDS_PER_TRACK))
-			return 0;
-	tid = tracks->first_tids.items[number] + lane;
-	if (table_get(&tracks->named, tid))
-		return tid;
-	if (table_put(&tracks->named, tid, tracks))
-		return 0;
-	if (track) {
-		track_name(track, name);
-		sprintf(name + strlen(name), lane >= LANE_OF_PENDING ? " pending" : " timers");
-	}
-	if (lane % LANES_MAX)
-		sprintf(name + strlen(name), " (%u)", lane % LANES_MAX + 1);
-	thread_name_write(exporter->json, process, tid, name);
-	return tid;
-}
 
 static void operations_write(struct json_stream *json, const struct gpu_track *track,
 			     int64_t operations)
@@ -160,13 +59,14 @@ static int on_timer(void *context, const struct process *process, const struct g
 	/* A timer that is cut short would no longer have the duration that the program read. */
 	if (timer->start_ns < exporter->base_ns)
 		return 0;
-	tid = track_tid(exporter, process, timer->track, timer->lane);
+	tid = gpu_tid(exporter, process, timer->track, false, timer->lane);
 	if (!tid)
 		return -ENOMEM;
 	slice_begin(exporter, "gpu_event", process, tid, timer->start_ns,
 		    timer->start_ns + timer->duration_ns);
 	json_string(json, timer_name(timer, name));
 	operations_write(json, timer->track, timer->operations);
+	origin_write(json, &timer->origin);
 	json_raw(json, ",\"earliest_us\":");
 	json_microseconds(json, timer->earliest_ns - exporter->base_ns);
 	json_raw(json, ",\"latest_us\":");
@@ -193,12 +93,13 @@ static int on_pending(void *context, const struct process *process, const struct
 
 	if (span->to_ns < exporter->from_ns)
 		return 0;
-	tid = track_tid(exporter, process, span->track, LANE_OF_PENDING + span->lane);
+	tid = gpu_tid(exporter, process, span->track, true, span->lane);
 	if (!tid)
 		return -ENOMEM;
 	slice_begin(exporter, "gpu_pending", process, tid, span->from_ns, span->to_ns);
 	json_string(json, pending_name(span));
 	operations_write(json, span->track, span->operations);
+	origin_write(json, &span->origin);
 	json_raw(json, span->unfinished ? ",\"unfinished\":true}}" : "}}");
 	return json->error;
 }
@@ -209,7 +110,9 @@ static int gap_write(struct exporter *exporter, const struct process *process,
 	struct process_tracks *tracks = table_get(&exporter->processes, process->serial);
 	struct json_stream *json = exporter->json;
 	const int lane = lanes_take(&tracks->gap_lanes, gap->from_ns, gap->to_ns);
-	const uint32_t tid = lane < 0 ? 0 : track_tid(exporter, process, NULL, lane);
+	const uint32_t tid = lane < 0 ? 0 :
+					lane_tid(exporter, process, BLOCK_GAPS, lane,
+						 "Gaps in the record", lane);
 
 	if (!tid)
 		return lane == -E2BIG ? 0 : -ENOMEM;
@@ -260,24 +163,33 @@ static int process_write(struct exporter *exporter, const struct process *proces
 	json_raw(json, "}}");
 	return table_get_or_new(&exporter->processes, process->serial,
 				sizeof(struct process_tracks)) ?
-		       0 :
+		       json_frames_write(exporter, process) :
 		       -ENOMEM;
+}
+
+static int on_call(void *context, const struct item *item, const struct origin *origin)
+{
+	struct exporter *exporter = context;
+	const struct call *call = &item->call;
+
+	if (call->end_ns < exporter->from_ns)
+		return 0;
+	slice_begin(exporter, call->kind->api == API_RUNTIME ? "cuda_runtime" : "cuda_driver",
+		    item->process, item->tid, call->start_ns, call->end_ns);
+	json_call_write(exporter->json, call);
+	origin_write(exporter->json, origin);
+	json_raw(exporter->json, "}}");
+	return exporter->json->error;
 }
 
 static int on_item(void *context, const struct item *item)
 {
 	struct exporter *exporter = context;
-	const struct call *call = &item->call;
 
 	switch (item->type) {
-	case ITEM_CALL:
-		if (call->end_ns < exporter->from_ns)
-			return 0;
-		slice_begin(exporter,
-			    call->kind->api == API_RUNTIME ? "cuda_runtime" : "cuda_driver",
-			    item->process, item->tid, call->start_ns, call->end_ns);
-		json_call_write(exporter->json, call);
-		return exporter->json->error;
+	case ITEM_MARKER:
+		json_marker_write(exporter, item);
+		return 0;
 	case ITEM_GAP:
 		return item->gap.to_ns < exporter->from_ns ?
 			       0 :
@@ -285,7 +197,7 @@ static int on_item(void *context, const struct item *item)
 	case ITEM_PROCESS:
 		return process_write(exporter, item->process);
 	case ITEM_PROCESS_END:
-		tracks_free(table_remove(&exporter->processes, item->process->serial));
+		process_tracks_free(table_remove(&exporter->processes, item->process->serial));
 		return 0;
 	case ITEM_THREAD:
 		thread_name_write(exporter->json, item->process, item->tid, item->thread.name);
@@ -293,6 +205,24 @@ static int on_item(void *context, const struct item *item)
 	default:
 		return 0;
 	}
+}
+
+static void anomalies_write(const struct exporter *exporter, const struct summary *summary)
+{
+	static const char *const keys[ANOMALY_COUNT] = {
+		",\"marker_anomalies\":{\"unmatched_ends\":", ",\"open_at_end\":",
+		",\"left_early\":", ",\"too_deep\":", ",\"bad_names\":"
+	};
+
+	for (int i = 0; i < ANOMALY_COUNT; i++) {
+		uint64_t count = i == ANOMALY_TOO_DEEP ? exporter->crowded_out : 0;
+
+		vector_for_each(process, &summary->processes)
+			count += (*process)->anomalies[i];
+		json_raw(exporter->json, keys[i]);
+		json_unsigned(exporter->json, count);
+	}
+	json_raw(exporter->json, "}");
 }
 
 static void other_data_write(const struct exporter *exporter, const struct summary *summary)
@@ -308,6 +238,7 @@ static void other_data_write(const struct exporter *exporter, const struct summa
 	json_raw(json, "\",\"lost_events\":");
 	json_unsigned(json, summary->lost);
 	json_raw(json, summary->survey.finished ? ",\"finished\":true" : ",\"finished\":false");
+	anomalies_write(exporter, summary);
 	label_write(json, ",\"host\":", summary->info.host);
 	label_write(json, ",\"kernel\":", summary->info.kernel);
 	json_raw(json, ",\"notes\":");
@@ -324,19 +255,27 @@ int perfetto_json_write(struct capture_reader *reader, const struct summary *sum
 {
 	struct exporter exporter = {
 		.json = json_stream_new(descriptor, options->gzip),
+		.frames = summary->frames,
 		.base_ns = options->from_ns ?: summary->earliest_ns,
 		.from_ns = options->from_ns,
 	};
-	const struct timeline_sink sink = { on_item, on_timer, on_pending, NULL, &exporter };
+	const struct timeline_sink sink = {
+		.item = on_item,
+		.call = on_call,
+		.timer = on_timer,
+		.pending = on_pending,
+		.context = &exporter,
+		.ranges = { .phase = json_phase_write, .context = &exporter },
+	};
 	int error, closing;
 
 	if (!exporter.json)
 		return -ENOMEM;
 	json_raw(exporter.json, "{\"traceEvents\":");
 	json_array_begin(exporter.json);
-	error = timeline_replay(reader, &sink);
+	error = timeline_replay(reader, summary->frames, &sink);
 	other_data_write(&exporter, summary);
-	table_clear(&exporter.processes, tracks_free);
+	table_clear(&exporter.processes, process_tracks_free);
 	closing = json_stream_close(exporter.json);
 	return error ?: closing;
 }

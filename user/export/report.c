@@ -7,55 +7,13 @@
 #include "base/result_names.h"
 #include "base/text.h"
 #include "export/names.h"
+#include "export/report_page.h"
 
 #define BRIEF_PROCESSES 16
-#define BRIEF_ROWS 15
-#define BRIEF_NAME_LENGTH 160
-
-struct report {
-	FILE *out;
-	const struct report_options *options;
-	bool shortened;
-	int error;
-};
-
-/* Any bytes, as one line. */
-static void line_write(struct report *report, const char *text, size_t most)
-{
-	char *copy = strndup(text, most);
-
-	if (!copy) {
-		report->error = -ENOMEM;
-		return;
-	}
-	text_make_printable(copy);
-	report->shortened |= strlen(text) > most;
-	fprintf(report->out, "%s%s\n", copy, strlen(text) > most ? "..." : "");
-	free(copy);
-}
-
-static size_t rows_shown(struct report *report, size_t count, size_t most)
-{
-	if (!report->options->brief || count <= most)
-		return count;
-	report->shortened = true;
-	return most;
-}
-
-static void rest_write(const struct report *report, size_t count, size_t shown)
-{
-	if (shown < count)
-		fprintf(report->out, "  ... and %s more\n", text_count(count - shown).text);
-}
-
-static const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
-}
 
 static void calls_write(struct report *report, const struct process_summary *process)
 {
-	const size_t shown = rows_shown(report, process->call_totals.count, BRIEF_ROWS);
+	const size_t shown = report_rows(report, process->call_totals.count, BRIEF_ROWS);
 
 	if (shown)
 		fprintf(report->out, "\n  %10s %11s %9s %9s  %s\n", "Total", "Count", "p50", "p99",
@@ -68,14 +26,14 @@ static void calls_write(struct report *report, const struct process_summary *pro
 			text_duration((double)total->total_ns).text, text_count(total->count).text,
 			timed ? text_duration((double)total->p50_ns).text : "-",
 			timed ? text_duration((double)total->p99_ns).text : "-");
-		line_write(report, total->kind->name, SIZE_MAX);
+		report_line(report, total->kind->name, SIZE_MAX);
 	}
-	rest_write(report, process->call_totals.count, shown);
+	report_rest(report, process->call_totals.count, shown);
 }
 
 static void kernels_write(struct report *report, const struct process_summary *process)
 {
-	const size_t shown = rows_shown(report, process->kernels.count, BRIEF_ROWS);
+	const size_t shown = report_rows(report, process->kernels.count, BRIEF_ROWS);
 
 	if (shown)
 		fprintf(report->out, "\n  %10s %11s %9s %9s  %s\n", "Launches", "Timed", "GPU time",
@@ -88,10 +46,9 @@ static void kernels_write(struct report *report, const struct process_summary *p
 			text_count(total->timed_launches).text,
 			timed > 0 ? text_duration(time).text : "-",
 			timed > 0 ? text_duration(time / timed).text : "-");
-		line_write(report, total->kernel->text,
-			   report->options->brief ? BRIEF_NAME_LENGTH : SIZE_MAX);
+		report_line(report, total->kernel->text, BRIEF_NAME_LENGTH);
 	}
-	rest_write(report, process->kernels.count, shown);
+	report_rest(report, process->kernels.count, shown);
 }
 
 static void copies_write(const struct report *report, const struct process_summary *process)
@@ -115,7 +72,7 @@ static void copies_write(const struct report *report, const struct process_summa
 
 static void failures_write(struct report *report, const struct process_summary *process)
 {
-	const size_t shown = rows_shown(report, process->failures.count, BRIEF_ROWS);
+	const size_t shown = report_rows(report, process->failures.count, BRIEF_ROWS);
 
 	fprintf(report->out, "  Failed calls:%s\n", shown ? "" : " none");
 	for (size_t i = 0; i < shown; i++) {
@@ -124,9 +81,9 @@ static void failures_write(struct report *report, const struct process_summary *
 
 		fprintf(report->out, "  %10s  %s from ", text_count(total->count).text,
 			result_name(total->kind->api, total->result, spare));
-		line_write(report, total->kind->name, SIZE_MAX);
+		report_line(report, total->kind->name, SIZE_MAX);
 	}
-	rest_write(report, process->failures.count, shown);
+	report_rest(report, process->failures.count, shown);
 }
 
 static void timers_write(const struct report *report, const struct process_summary *process)
@@ -134,7 +91,7 @@ static void timers_write(const struct report *report, const struct process_summa
 	static const char *const reasons[UNPLACED_REASON_COUNT] = {
 		"recorded where we could not see (before tracing, in a gap or in a graph)",
 		"whose elapsed time contradicts the calls",
-		"overlapping too many others",
+		"among more streams or other timers than we can follow",
 	};
 
 	if (process->timers)
@@ -162,15 +119,15 @@ static void caveats_write(const struct report *report, const struct summary *sum
 		fprintf(out, "  Events lost: %s\n", text_count(process->lost).text);
 	if (process->unprobed_ns)
 		fprintf(out,
-			"  Not yet probed for %s after loading CUDA: calls made then are missing\n",
+			"  Not yet probed for %s after loading a library: events from then are missing\n",
 			text_duration((double)process->unprobed_ns).text);
-	if (summary->info.call_cost_ns && process->calls)
-		fprintf(out, "  Estimated overhead: %s, %.2f%% of the traced time (%s a call)\n",
+	if (summary->info.call_cost_ns && process->calls + process->markers)
+		fprintf(out, "  Estimated overhead: %s, %.2f%% of the traced time (%s an event)\n",
 			text_duration((double)process->overhead_ns).text,
 			100.0 * (double)process->overhead_ns /
 				(double)MAX(summary->survey.to_ns - summary->survey.from_ns, 1),
 			text_duration((double)process->overhead_ns /
-				      (double)(process->calls + process->lost))
+				      (double)(process->calls + process->markers + process->lost))
 				.text);
 }
 
@@ -182,16 +139,21 @@ static void process_write(struct report *report, const struct summary *summary,
 
 	process_name(about, name);
 	fprintf(report->out, "\nProcess %u: ", about->pid);
-	line_write(report, name, SIZE_MAX);
+	report_line(report, name, SIZE_MAX);
 	if (about->inner_pid && about->inner_pid != about->pid)
 		fprintf(report->out, "  Pid %u in its own namespace\n", about->inner_pid);
 	if (about->container[0]) {
 		fputs("  Container ", report->out);
-		line_write(report, about->container, SIZE_MAX);
+		report_line(report, about->container, SIZE_MAX);
 	}
-	fprintf(report->out, "  %s call%s over %s\n", text_count(process->calls).text,
-		plural(process->calls),
+	fprintf(report->out, "  %s call%s", text_count(process->calls).text,
+		plural(process->calls));
+	if (process->markers)
+		fprintf(report->out, " and %s marker%s", text_count(process->markers).text,
+			plural(process->markers));
+	fprintf(report->out, " over %s\n",
 		text_duration((double)(process->to_ns - process->from_ns)).text);
+	report_steps(report, process);
 	calls_write(report, process);
 	kernels_write(report, process);
 	fputc('\n', report->out);
@@ -219,7 +181,7 @@ static void notes_write(struct report *report, const struct summary *summary)
 		      report->out);
 	vector_for_each(note, &summary->notes) {
 		fputs("Note: ", report->out);
-		line_write(report, *note, SIZE_MAX);
+		report_line(report, *note, SIZE_MAX);
 	}
 }
 
@@ -228,7 +190,7 @@ int report_write(FILE *out, const struct summary *summary, const struct report_o
 	const time_t began = (summary->info.start_ns + summary->info.wall_offset_ns) / SECOND;
 	struct report report = { .out = out, .options = options };
 	const size_t count = summary->processes.count,
-		     shown = rows_shown(&report, count, BRIEF_PROCESSES);
+		     shown = report_rows(&report, count, BRIEF_PROCESSES);
 	char date[64] = "";
 	struct tm parts;
 
@@ -239,7 +201,7 @@ int report_write(FILE *out, const struct summary *summary, const struct report_o
 		count == 1 ? "" : "es",
 		text_duration((double)(summary->survey.to_ns - summary->survey.from_ns)).text,
 		date);
-	line_write(&report, summary->info.host, SIZE_MAX);
+	report_line(&report, summary->info.host, SIZE_MAX);
 	for (size_t i = 0; i < shown; i++)
 		process_write(&report, summary, summary->processes.items[i]);
 	if (shown < count)
@@ -247,7 +209,7 @@ int report_write(FILE *out, const struct summary *summary, const struct report_o
 	notes_write(&report, summary);
 	if (report.shortened) {
 		fputs("Everything in full: bpftrace-gpu report ", out);
-		line_write(&report, options->capture_path, SIZE_MAX);
+		report_line(&report, options->capture_path, SIZE_MAX);
 	}
 	return report.error;
 }

@@ -8,6 +8,7 @@ struct tie {
 	uint32_t start;
 	uint32_t stop;
 	int64_t duration_ns;
+	uint32_t events; /* a hash of the two handles */
 	bool contradicted;
 	bool placed;
 };

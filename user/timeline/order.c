@@ -21,13 +21,14 @@ int order_depend(struct order *order, uint32_t node)
 	return node == NO_NODE ? 0 : vector_push(&order->edges, node);
 }
 
-uint32_t order_submitted_by(const struct order *order, uint32_t node, int64_t time_ns)
+uint32_t order_submitted_by(struct order *order, uint32_t node, int64_t time_ns)
 {
 	/* Giving up only loses a proof, and keeps a capture with absurd times cheap to read. */
 	for (int steps = 0; node != NO_NODE && steps < 65536; steps++) {
 		if (order->nodes.items[node].submitted_ns <= time_ns)
 			return node;
 		node = order->nodes.items[node].previous;
+		order->effort++;
 	}
 	return NO_NODE;
 }

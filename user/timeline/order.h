@@ -38,6 +38,7 @@ struct order {
 	VECTOR(struct node) nodes;
 	VECTOR(uint32_t) edges;
 	VECTOR(uint32_t) scratch;
+	uint64_t effort; /* nodes, streams and threads gone over for the item in hand */
 };
 
 void order_clear(struct order *order);
@@ -59,7 +60,7 @@ static inline size_t order_edges_end(const struct order *order, size_t node)
 }
 
 /* The last of @node and those before it in its stream that was submitted by @time_ns. */
-uint32_t order_submitted_by(const struct order *order, uint32_t node, int64_t time_ns);
+uint32_t order_submitted_by(struct order *order, uint32_t node, int64_t time_ns);
 
 /* Records that @node and all it depends on were done by @time_ns. Visits those newly proven. */
 int order_prove(struct order *order, uint32_t node, int64_t time_ns,

@@ -7,13 +7,14 @@
 /* A synchronisation that finds nothing to wait for takes a few microseconds. */
 #define REAL_WAIT_NS (10 * MICROSECOND)
 
-static int span_close(struct streams *streams, struct open_span *span, int64_t operations,
-		      int64_t to_ns, bool unfinished)
+static int span_close(struct streams *streams, struct open_span *span, int64_t to_ns,
+		      bool unfinished, const struct stream *stream)
 {
 	struct gpu_pending pending = { .track = &span->track,
 				       .from_ns = span->from_ns,
 				       .to_ns = MAX(span->from_ns, to_ns),
-				       .operations = operations,
+				       .operations = OPERATIONS_UNKNOWN,
+				       .origin.frame = NO_FRAME,
 				       .unfinished = unfinished };
 	int lane;
 
@@ -29,6 +30,12 @@ static int span_close(struct streams *streams, struct open_span *span, int64_t o
 	if (lane < 0)
 		return lane == -E2BIG ? 0 : lane;
 	pending.lane = lane;
+	if (stream && !stream->has_unseen_work)
+		pending.operations = (int64_t)(stream->work_submitted - stream->work_reported);
+	if (stream && stream->seen_from_ns != NOT_OPEN)
+		pending.origin =
+			(struct origin){ frame_series_find(streams->frames, stream->seen_from_ns),
+					 stream->seen_phase };
 	if (!streams->sink->pending)
 		return 0;
 	return streams->sink->pending(streams->sink->context, streams->process, &pending);
@@ -37,15 +44,14 @@ static int span_close(struct streams *streams, struct open_span *span, int64_t o
 static int stream_close(struct streams *streams, struct stream *stream, int64_t to_ns,
 			bool unfinished)
 {
-	const int64_t operations =
-		stream->has_unseen_work ? OPERATIONS_UNKNOWN :
-					  (int64_t)(stream->work_submitted - stream->work_reported);
+	int error;
 
-	stream_track(stream);
+	stream_track(streams, stream);
+	error = span_close(streams, &stream->pending, to_ns, unfinished, stream);
 	stream->has_unseen_work = false;
 	stream->seen_from_ns = NOT_OPEN;
 	stream->work_reported = stream->work_submitted;
-	return span_close(streams, &stream->pending, operations, to_ns, unfinished);
+	return error;
 }
 
 struct proof {
@@ -65,15 +71,13 @@ static int node_proven(const struct node *node, void *context)
 
 static int prove(struct streams *streams, uint32_t node, const struct call *call, bool alone)
 {
-	const enum call_op op = call->kind->op;
 	struct node *target;
 
 	if (node == NO_NODE)
 		return 0;
 	target = &streams->order.nodes.items[node];
 	if (alone && !(target->flags & NODE_PROVEN) &&
-	    call->end_ns - call->start_ns >= REAL_WAIT_NS &&
-	    (op == OP_DEVICE_SYNC || op == OP_STREAM_SYNC || op == OP_EVENT_SYNC))
+	    call->end_ns - call->start_ns >= REAL_WAIT_NS && call_synchronises(call))
 		target->flags |= NODE_AWAITED;
 	return order_prove(&streams->order, node, call->end_ns, node_proven,
 			   &(struct proof){ streams, call->end_ns });
@@ -91,6 +95,7 @@ int pending_prove_context(struct streams *streams, struct context *context, cons
 	int error = 0;
 
 	context->used = true;
+	order->effort += streams->unproven.count;
 	vector_for_each(stream, &streams->unproven)
 		busy += (*stream)->pending.from_ns != NOT_OPEN &&
 			context_root((*stream)->context) == context;
@@ -108,9 +113,7 @@ int pending_prove_context(struct streams *streams, struct context *context, cons
 			streams->unproven.items[left++] = stream;
 	}
 	streams->unproven.count = left;
-	return error ?:
-		       span_close(streams, &context->unknown, OPERATIONS_UNKNOWN, call->end_ns,
-				  false);
+	return error ?: span_close(streams, &context->unknown, call->end_ns, false, NULL);
 }
 
 void pending_go_blind(struct streams *streams, int64_t time_ns)
@@ -141,6 +144,7 @@ int pending_note_gap(struct streams *streams, const struct gap *gap)
 	const bool hides_state = (gap->flags & GAP_HIDES_STATE) || streams->captures.count;
 	int error = 0;
 
+	streams->order.effort += contexts->all.count + contexts->threads.count + streams->all.count;
 	contexts->unseen_from_ns = MIN(contexts->unseen_from_ns, gap->from_ns);
 	vector_for_each(context, &contexts->all)
 		(*context)->unknown.from_ns = MIN((*context)->unknown.from_ns, gap->from_ns);
@@ -169,8 +173,7 @@ int pending_finish(struct streams *streams, int64_t end_ns)
 		error = error ?: stream_close(streams, *stream, end_ns, true);
 	vector_for_each(context, &streams->contexts.all) {
 		if (!error && (*context)->used && !(*context)->same_as)
-			error = span_close(streams, &(*context)->unknown, OPERATIONS_UNKNOWN,
-					   end_ns, true);
+			error = span_close(streams, &(*context)->unknown, end_ns, true, NULL);
 	}
-	return error ?: span_close(streams, &streams->blind, OPERATIONS_UNKNOWN, end_ns, true);
+	return error ?: span_close(streams, &streams->blind, end_ns, true, NULL);
 }

@@ -1,10 +1,12 @@
 #include "timeline/streams.h"
 
 #include <errno.h>
+#include <string.h>
 
 /* 0 is the default stream, 1 the legacy one by name. */
 #define HANDLE_PER_THREAD 2
 #define FLAG_NON_BLOCKING 1
+#define STREAM_NAME_LENGTH_MAX 64
 
 void streams_init(struct streams *streams, const struct process *process,
 		  const struct timeline_sink *sink)
@@ -35,15 +37,31 @@ void streams_clear(struct streams *streams)
 	vector_free(&streams->unproven);
 	table_clear(&streams->by_handle, NULL);
 	table_clear(&streams->captures, NULL);
+	table_clear(&streams->names, free);
 	contexts_clear(&streams->contexts);
 	order_clear(&streams->order);
 }
 
-const struct gpu_track *stream_track(struct stream *stream)
+const struct gpu_track *stream_track(const struct streams *streams, struct stream *stream)
 {
+	stream->pending.track.name = table_get(&streams->names, stream->pending.track.handle);
 	if (stream->context)
 		stream->pending.track.device = context_root(stream->context)->unknown.track.device;
 	return &stream->pending.track;
+}
+
+int streams_name(struct streams *streams, uint64_t handle, const char *name)
+{
+	char *copy;
+
+	free(table_remove(&streams->names, handle));
+	if (!name[0] || streams->names.count >= STREAMS_MAX)
+		return 0;
+	copy = strndup(name, STREAM_NAME_LENGTH_MAX);
+	if (copy && !table_put(&streams->names, handle, copy))
+		return 0;
+	free(copy);
+	return -ENOMEM;
 }
 
 void stream_bind(struct stream *stream, struct context *context)
@@ -176,6 +194,7 @@ int streams_create(struct streams *streams, struct host_thread *thread, const st
 		return 0;
 	error = contexts_of_call(&streams->contexts, thread, call, &context) ?:
 			stream_begin(streams, call->fields[FIELD_STREAM], context, &stream);
+	free(table_remove(&streams->names, call->fields[FIELD_STREAM]));
 	if (!error)
 		stream->blocking = !(call_field(call, FIELD_FLAGS) & FLAG_NON_BLOCKING);
 	return error;
@@ -205,6 +224,7 @@ static int legacy_takes_turn(struct streams *streams, const struct stream *legac
 	size_t left = 0;
 	int error = 0;
 
+	streams->order.effort += streams->ahead_of_legacy.count;
 	vector_for_each(entry, &streams->ahead_of_legacy) {
 		struct stream *stream = *entry;
 
@@ -273,8 +293,8 @@ static int stream_append_call(struct streams *streams, struct stream *stream,
 	struct node node = {
 		.earliest_ns = call->start_ns,
 		.submitted_ns = call->end_ns,
-		.call = { call->correlation, call->start_ns, call->kernel, item->tid,
-			  call->kind->op },
+		.call = { call->correlation, call->start_ns, call->kernel, streams->phase,
+			  item->tid, call->kind->op },
 		.previous = previous,
 		.flags = flags,
 	};
@@ -305,6 +325,8 @@ int streams_add_unseen(struct streams *streams, struct stream *stream, int64_t t
 int streams_add_work(struct streams *streams, struct stream *stream, const struct item *call)
 {
 	stream_open(stream, call->call.start_ns);
+	if (stream->seen_from_ns == NOT_OPEN)
+		stream->seen_phase = streams->phase;
 	stream->seen_from_ns = MIN(stream->seen_from_ns, call->call.start_ns);
 	return stream_append_call(streams, stream, call, stream->tail, NODE_WORK);
 }
@@ -335,6 +357,7 @@ int streams_forget_order(struct streams *streams)
 {
 	int error = 0;
 
+	streams->order.effort += streams->all.count;
 	vector_for_each(entry, &streams->all) {
 		struct stream *stream = *entry;
 

@@ -18,7 +18,8 @@ struct stream {
 	uint32_t tail;
 	uint64_t capture;	 /* the call that began the graph capture that it last joined */
 	uint64_t legacy_awaited; /* the call of the last legacy node that it waited for */
-	int64_t seen_from_ns;	 /* the first submission of the open span that we saw */
+	const struct phase *seen_phase;
+	int64_t seen_from_ns; /* the first submission of the open span that we saw */
 	uint64_t work_submitted;
 	uint64_t work_reported;
 	struct stream *next_of_thread;
@@ -28,6 +29,9 @@ struct stream {
 struct streams {
 	const struct process *process;
 	const struct timeline_sink *sink;
+	const struct frame_series *frames;
+	const struct phase *phase; /* of the call in hand */
+	struct table names;	   /* by handle */
 	struct order order;
 	struct contexts contexts;
 	VECTOR(struct stream *) all;
@@ -56,7 +60,8 @@ static inline bool streams_is_capturing(const struct streams *streams, const str
 }
 
 /* What the stream is called, by all that is known now. */
-const struct gpu_track *stream_track(struct stream *stream);
+const struct gpu_track *stream_track(const struct streams *streams, struct stream *stream);
+int streams_name(struct streams *streams, uint64_t handle, const char *name);
 
 /* Notes that @stream belongs to @context, which may be NULL. */
 void stream_bind(struct stream *stream, struct context *context);

@@ -11,40 +11,55 @@
 #define WINDOW_TOTAL 131072
 #define WINDOW_MAX 32768
 #define WINDOW_MIN 512
-/* A timer that was running when we attached is drawn if it began at most this long before. */
+/* A timer or frame that was running when we attached is drawn if it began at most this long before.
+ */
 #define LOOK_BACK_NS (60 * SECOND)
+/* A process that takes the effort past this is no longer followed: its GPU's state is unknown. */
+#define EFFORT_AT_FIRST (16 << 20)
+#define EFFORT_PER_ITEM 32
 #define GROUPS_WITH_WORK (GROUP_LAUNCH | GROUP_COPY | GROUP_GRAPH)
 
 struct process_model {
 	struct streams streams;
 	struct events events;
 	struct timers timers;
+	struct ranges *ranges;
 	int64_t gap_until_ns; /* a call that began before this raced calls that we did not see */
-	size_t settled_size;  /* after the last compaction */
+	bool abandoned;
+	size_t settled_size; /* after the last compaction */
 };
 
 struct timeline {
 	struct capture_info info;
+	const struct frame_index *frames;
 	struct timeline_sink sink;
 	struct table processes;
+	int64_t effort_owed;
 };
 
 static void model_free(void *pointer)
 {
 	struct process_model *model = pointer;
 
+	ranges_free(model->ranges);
 	timers_clear(&model->timers);
 	events_clear(&model->events);
 	streams_clear(&model->streams);
 	free(model);
 }
 
-struct timeline *timeline_new(const struct capture_info *info, const struct timeline_sink *sink)
+int64_t timeline_floor(const struct capture_info *info)
+{
+	return MAX(info->start_ns - LOOK_BACK_NS, 0);
+}
+
+struct timeline *timeline_new(const struct capture_info *info, const struct frame_index *frames,
+			      const struct timeline_sink *sink)
 {
 	struct timeline *timeline = malloc(sizeof(*timeline));
 
 	if (timeline)
-		*timeline = (struct timeline){ .info = *info, .sink = *sink };
+		*timeline = (struct timeline){ .info = *info, .frames = frames, .sink = *sink };
 	return timeline;
 }
 
@@ -83,7 +98,11 @@ static int model_begin(struct timeline *timeline, const struct process *process)
 	streams_init(&model->streams, process, &timeline->sink);
 	model->events.streams = &model->streams;
 	model->timers.events = &model->events;
-	model->timers.floor_ns = MAX(info->start_ns - LOOK_BACK_NS, 0);
+	model->timers.floor_ns = timeline_floor(info);
+	model->streams.frames = frame_index_main(timeline->frames, process);
+	model->ranges = ranges_new(process, timeline_floor(info), &timeline->sink.ranges);
+	if (!model->ranges)
+		return -ENOMEM;
 	/* cuBLAS and its like hold private runtimes, and show only in the driver. */
 	model->timers.sees_all_work =
 		(info->groups & GROUPS_WITH_WORK) == GROUPS_WITH_WORK && (info->apis & API_DRIVER);
@@ -262,16 +281,43 @@ static int model_settle(struct process_model *model, size_t window)
 	return timers_renumber(&model->timers);
 }
 
+/* Whether to follow an item that began at @time_ns. */
+static bool model_afford(struct timeline *timeline, struct process_model *model, int64_t time_ns)
+{
+	const int64_t effort = (int64_t)model->streams.order.effort - EFFORT_PER_ITEM;
+
+	model->streams.order.effort = 0;
+	timeline->effort_owed += effort;
+	if (effort > 0 && timeline->effort_owed > EFFORT_AT_FIRST) {
+		pending_go_blind(&model->streams, time_ns);
+		model->abandoned = true;
+	}
+	return !model->abandoned;
+}
+
 static int model_observe(struct timeline *timeline, struct process_model *model,
 			 const struct item *item)
 {
 	const size_t window =
 		MIN(MAX(WINDOW_TOTAL / (timeline->processes.count ?: 1), WINDOW_MIN), WINDOW_MAX);
-	int error;
+	const struct timeline_sink *sink = &timeline->sink;
+	int error = ranges_observe(model->ranges, item);
 
+	if (error)
+		return error;
 	switch (item->type) {
 	case ITEM_CALL:
-		error = model_observe_call(model, item);
+		model->streams.phase = ranges_phase_of(model->ranges, item->tid);
+		if (sink->call)
+			error = sink->call(
+				sink->context, item,
+				&(struct origin){ frame_series_find(model->streams.frames,
+								    item->call.start_ns),
+						  model->streams.phase });
+		if (!error && model_afford(timeline, model, item->call.start_ns))
+			error = model_observe_call(model, item);
+		else if (!error && item->call.kind->op == OP_EVENT_ELAPSED && sink->unplaced)
+			error = sink->unplaced(sink->context, item->process, UNPLACED_CROWDED);
 		if (error == -E2BIG) {
 			pending_go_blind(&model->streams, item->call.start_ns);
 			model->timers.sees_all_work = false;
@@ -279,11 +325,17 @@ static int model_observe(struct timeline *timeline, struct process_model *model,
 		}
 		return error ?: model_settle(model, window);
 	case ITEM_GAP:
+		if (!model_afford(timeline, model, item->gap.from_ns))
+			return 0;
 		return model_note_gap(model, &item->gap) ?: model_settle(model, window);
 	case ITEM_THREAD:
 		return contexts_thread(&model->streams.contexts, item->tid, item->thread.born_ns) ?
 			       0 :
 			       -ENOMEM;
+	case ITEM_MARKER:
+		return item->marker.op == MARKER_STREAM_NAME ?
+			       streams_name(&model->streams, item->marker.id, item->marker.name) :
+			       0;
 	case ITEM_THREAD_END:
 		streams_end_thread(&model->streams, item->tid);
 		return 0;
@@ -299,7 +351,9 @@ int timeline_observe(struct timeline *timeline, const struct item *item)
 {
 	const struct timeline_sink *sink = &timeline->sink;
 	const bool ends = item->type == ITEM_PROCESS_END;
-	int error = sink->item && !ends ? sink->item(sink->context, item) : 0;
+	int error = sink->item && !ends && item->type != ITEM_CALL ?
+			    sink->item(sink->context, item) :
+			    0;
 
 	if (error || item->type == ITEM_NOTE)
 		return error;
@@ -310,9 +364,10 @@ int timeline_observe(struct timeline *timeline, const struct item *item)
 	return !error && sink->item && ends ? sink->item(sink->context, item) : error;
 }
 
-int timeline_replay(struct capture_reader *reader, const struct timeline_sink *sink)
+int timeline_replay(struct capture_reader *reader, const struct frame_index *frames,
+		    const struct timeline_sink *sink)
 {
-	struct timeline *timeline = timeline_new(capture_reader_info(reader), sink);
+	struct timeline *timeline = timeline_new(capture_reader_info(reader), frames, sink);
 	int result = timeline ? 0 : -ENOMEM;
 	struct item item;
 

@@ -8,7 +8,9 @@
 #include <stddef.h>
 
 #include "capture/items.h"
+#include "timeline/frame_index.h"
 #include "timeline/lanes.h"
+#include "timeline/ranges.h"
 
 #define DEVICE_UNKNOWN (-1)
 #define OPERATIONS_UNKNOWN (-1)
@@ -25,14 +27,22 @@ struct gpu_track {
 	enum track_kind kind;
 	uint32_t number; /* from 1, and unique in its process */
 	int device;
-	uint32_t tid;	 /* of the thread that first used it */
-	uint64_t handle; /* of a stream */
+	uint32_t tid;	  /* of the thread that first used it */
+	uint64_t handle;  /* of a stream */
+	const char *name; /* that the program gave it, or NULL */
+};
+
+/* Where in its program something was submitted. */
+struct origin {
+	int64_t frame;		   /* in the process's main series, or NO_FRAME */
+	const struct phase *phase; /* NULL if none; it lives as long as the process */
 };
 
 struct submission {
 	uint64_t correlation;
 	int64_t start_ns; /* of its call */
 	const struct kernel_name *kernel;
+	const struct phase *phase;
 	uint32_t tid;
 	enum call_op op;
 };
@@ -53,6 +63,7 @@ struct gpu_timer {
 	size_t submission_count;
 	/* Set on the tightest timer around a launch that has it to itself. */
 	const struct kernel_name *sole_kernel;
+	struct origin origin;
 };
 
 /* Work may have been outstanding anywhere in this span. */
@@ -62,36 +73,43 @@ struct gpu_pending {
 	int64_t from_ns;
 	int64_t to_ns;
 	int64_t operations;
-	bool unfinished; /* nothing had proved it done when the process or the capture ended */
+	struct origin origin; /* of the first of them */
+	bool unfinished;      /* nothing had proved it done when the process or the capture ended */
 };
 
 enum unplaced_reason {
 	UNPLACED_UNSEEN,       /* recorded before the trace, in a gap, in a graph or by a peer */
 	UNPLACED_CONTRADICTED, /* the elapsed time does not fit what the calls prove */
-	UNPLACED_CROWDED,      /* more than LANES_MAX overlap */
+	UNPLACED_CROWDED,      /* more than LANES_MAX overlap, or the process is past following */
 	UNPLACED_REASON_COUNT
 };
 
 /* Takes the results; an error stops the timeline. No pointer outlives the call. All optional. */
 struct timeline_sink {
-	/* Each item, passed on. The results for a process all come before its end. */
+	/* Each item but the calls, passed on. The results for a process all come before its end. */
 	int (*item)(void *context, const struct item *item);
 	int (*timer)(void *context, const struct process *process, const struct gpu_timer *timer);
 	int (*pending)(void *context, const struct process *process,
 		       const struct gpu_pending *span);
 	int (*unplaced)(void *context, const struct process *process, enum unplaced_reason reason);
 	void *context;
+	int (*call)(void *context, const struct item *call, const struct origin *origin);
+	struct range_sink ranges; /* frames are in the index */
 };
 
 struct timeline;
 
-struct timeline *timeline_new(const struct capture_info *info, const struct timeline_sink *sink);
+/* Borrows @frames, which may be NULL. */
+struct timeline *timeline_new(const struct capture_info *info, const struct frame_index *frames,
+			      const struct timeline_sink *sink);
 void timeline_free(struct timeline *timeline);
 
 /* Items must be as a capture reader gives them. */
 int timeline_observe(struct timeline *timeline, const struct item *item);
 
-struct capture_reader;
+/* Nothing that began before this is drawn, though the program says that it did. */
+int64_t timeline_floor(const struct capture_info *info);
 
 /* Runs a whole capture through a new timeline. */
-int timeline_replay(struct capture_reader *reader, const struct timeline_sink *sink);
+int timeline_replay(struct capture_reader *reader, const struct frame_index *frames,
+		    const struct timeline_sink *sink);

@@ -55,7 +55,8 @@ static uint32_t tie_only_seen_end(const struct timers *timers, const struct tie 
 
 static uint64_t tie_key_by_end(const struct tie *tie, uint32_t end)
 {
-	return 1ULL << 63 | (uint64_t)end << 32 | table_mix(tie->duration_ns, 0);
+	return 1ULL << 63 | (uint64_t)end << 32 |
+	       table_mix(tie->duration_ns, (uint64_t)tie->events << 32);
 }
 
 /* The same for every read of one pair of records. */
@@ -114,6 +115,8 @@ int timers_observe(struct timers *timers, const struct call *call)
 		return 0;
 	tie = (struct tie){ .start = elapsed < 0 ? second : first,
 			    .stop = elapsed < 0 ? first : second,
+			    .events = table_mix(call_field(call, FIELD_START_EVENT), 0) +
+				      table_mix(call_field(call, FIELD_EVENT), 0),
 			    .duration_ns = llround(fabs((double)elapsed) * MILLISECOND) };
 	known = (size_t)table_get(&timers->by_nodes, tie_key(timers, &tie));
 	if (!known)
@@ -194,6 +197,20 @@ static int lane_take(struct stream *stream, struct placement *placement)
 	return lane;
 }
 
+/* That of its operations, as far as they share one; else that of its record. */
+static struct origin timer_origin(const struct streams *streams, const struct node *record,
+				  const struct contents *contents)
+{
+	const struct submission *first =
+		contents->count ? &contents->submissions[contents->count - 1] : &record->call;
+	const struct phase *phase = first->phase;
+
+	for (size_t i = 0; i < contents->count && phase; i++)
+		phase = phase_common(phase, contents->submissions[i].phase);
+	return (struct origin){ frame_series_find(streams->frames, first->start_ns),
+				phase ?: record->call.phase };
+}
+
 static int placement_emit(const struct timers *timers, struct placement *placement,
 			  struct contents *contents)
 {
@@ -209,21 +226,23 @@ static int placement_emit(const struct timers *timers, struct placement *placeme
 	if (!streams->sink->timer)
 		return 0;
 	contents_find(timers, tie, contents);
-	return streams->sink->timer(streams->sink->context, streams->process,
-				    &(struct gpu_timer){
-					    .track = stream_track(stream),
-					    .lane = lane,
-					    .start_ns = placement->start_ns,
-					    .earliest_ns = placement->range.earliest_ns,
-					    .latest_ns = placement->range.latest_ns,
-					    .duration_ns = tie->duration_ns,
-					    .start_correlation = start->call.correlation,
-					    .stop_correlation = stop->call.correlation,
-					    .operations = contents->operations,
-					    .submissions = contents->submissions,
-					    .submission_count = contents->count,
-					    .sole_kernel = placement->sole_kernel,
-				    });
+	return streams->sink->timer(
+		streams->sink->context, streams->process,
+		&(struct gpu_timer){
+			.track = stream_track(streams, stream),
+			.lane = lane,
+			.start_ns = placement->start_ns,
+			.earliest_ns = placement->range.earliest_ns,
+			.latest_ns = placement->range.latest_ns,
+			.duration_ns = tie->duration_ns,
+			.start_correlation = start->call.correlation,
+			.stop_correlation = stop->call.correlation,
+			.operations = contents->operations,
+			.submissions = contents->submissions,
+			.submission_count = contents->count,
+			.sole_kernel = placement->sole_kernel,
+			.origin = timer_origin(streams, start->stream ? start : stop, contents),
+		});
 }
 
 /* Returns 1 if @tie can be placed. */

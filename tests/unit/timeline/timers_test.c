@@ -267,8 +267,9 @@ static void over_an_hour_of_drift_every_true_time_stays_inside_its_bounds(void *
 		vector_for_each(kept, &s->timers) {
 			const struct gpu_timer *timer = &kept->timer;
 
-			assert_in_range(gpu.true_ns.items[timer->start_correlation],
-					timer->earliest_ns, timer->latest_ns);
+			assert_in_range(
+				gpu.true_ns.items ? gpu.true_ns.items[timer->start_correlation] : 0,
+				timer->earliest_ns, timer->latest_ns);
 			assert_in_range(timer->start_ns, timer->earliest_ns, timer->latest_ns);
 		}
 		gpu_check_spans(&gpu);

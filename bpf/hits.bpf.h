@@ -1,0 +1,66 @@
+/* Which site a probe has fired at, and whether that counts. */
+#pragma once
+
+#include "shared.bpf.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1);
+	__type(key, struct site_key);
+	__type(value, __u64);
+} site_cookies SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} scope SEC(".maps");
+
+static __always_inline __u64 site_cookie(struct pt_regs *regs)
+{
+	struct site_key key = { .link = bpf_get_attach_cookie(regs) };
+	const struct uprobe_dispatch_data *dispatch;
+	const __u64 *cookie;
+
+	if (!settings.sites_by_offset)
+		return key.link;
+	dispatch = (const void *)bpf_get_current_task_btf()->utask->vaddr;
+	key.offset = BPF_CORE_READ(dispatch, tu, offset);
+	cookie = bpf_map_lookup_elem(&site_cookies, &key);
+	return cookie ? *cookie : 0;
+}
+
+static __always_inline bool hit_is_wanted(__u64 cookie)
+{
+	/* Until the cgroup is set its test gives an error, which lets the self-test through. */
+	return !switches.stopped && cookie >> COOKIE_LINK_SHIFT &&
+	       (!settings.in_cgroup_only || bpf_current_task_under_cgroup(&scope, 0));
+}
+
+/* Several links can lie on one site, as when containers share a layer, and each reports the hit. */
+static __always_inline bool hit_is_echo(struct probe_hit *last, const struct pt_regs *regs,
+					__u64 cookie)
+{
+	const __u32 link = cookie >> COOKIE_LINK_SHIFT;
+
+	if (link == last->link || link == last->passed_over ||
+	    call_address(regs) != last->address || call_stack_pointer(regs) != last->stack_pointer)
+		return false;
+	if (!last->passed_over)
+		last->passed_over = link;
+	return true;
+}
+
+static __always_inline void hit_note(struct probe_hit *last, const struct pt_regs *regs,
+				     __u64 cookie)
+{
+	*last = (struct probe_hit){ call_stack_pointer(regs), call_address(regs),
+				    cookie >> COOKIE_LINK_SHIFT, 0 };
+}
+
+/* Where the kernel sends a call that has a return probe. */
+static __always_inline __u64 hit_trampoline(void)
+{
+	return bpf_get_current_task_btf()->mm->uprobes_state.xol_area->vaddr;
+}

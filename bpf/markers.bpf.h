@@ -1,0 +1,90 @@
+/* The probe on everything that marks frames and phases. It never asks for a return. */
+#pragma once
+
+#include "phases.bpf.h"
+
+#define NVTX_MESSAGE_OFFSET 32
+#define NVTX_MESSAGE_ASCII 1
+#define NVTX_MESSAGE_WIDE 2
+#define PPAML_ID_OFFSET 8
+
+static __always_inline void marker_read_text(struct marker_record *record, __u64 address, bool wide)
+{
+	struct agent_marker *marker = &record->marker;
+	long size = sizeof(marker->text);
+
+	if (!wide)
+		size = bpf_probe_read_user_str(marker->text, sizeof(marker->text),
+					       (const void *)address);
+	else if (bpf_probe_read_user(marker->text, sizeof(marker->text), (const void *)address))
+		size = 0;
+	record->head.flags |= wide ? RECORD_WIDE : 0;
+	marker->size = size > 0 ? size : 0;
+	if (size <= 0 || size == sizeof(marker->text))
+		record->text_address = address;
+}
+
+static __always_inline void marker_read_attributes(struct marker_record *record, __u64 address)
+{
+	struct {
+		__u32 type;
+		__u64 text;
+	} message;
+
+	if (!bpf_probe_read_user(&message, sizeof(message),
+				 (const char *)address + NVTX_MESSAGE_OFFSET) &&
+	    (message.type == NVTX_MESSAGE_ASCII || message.type == NVTX_MESSAGE_WIDE))
+		marker_read_text(record, message.text, message.type == NVTX_MESSAGE_WIDE);
+}
+
+static __always_inline void marker_read(struct marker_record *record, const struct pt_regs *regs)
+{
+	const __u32 reader = record->cookie >> COOKIE_READER_SHIFT & COOKIE_READER_MASK;
+	struct agent_marker *marker = &record->marker;
+	__u64 words[FRAME_REGISTERS];
+
+	call_registers(regs, words);
+	marker->value = call_stack_pointer(regs);
+	if (reader == READ_AGENT) {
+		record->cookie = 0;
+		if (bpf_probe_read_user(marker, sizeof(*marker), (const void *)words[0]))
+			marker->op = MARKER_OP_COUNT;
+	} else if (reader == READ_STRING || reader == READ_WIDE_STRING) {
+		marker_read_text(record, words[0], reader == READ_WIDE_STRING);
+	} else if (reader == READ_ATTRIBUTES || reader == READ_SECOND_ATTRIBUTES) {
+		marker_read_attributes(record, reader == READ_ATTRIBUTES ? words[0] : words[1]);
+	} else if (reader == READ_PPAML_NAME) {
+		marker->id = words[1];
+		marker_read_text(record, words[2], false);
+	} else if (reader == READ_PPAML_PHASE) {
+		marker->id = words[0];
+		marker->value = 0;
+		bpf_probe_read_user(&marker->value, sizeof(__u32),
+				    (const char *)words[0] + PPAML_ID_OFFSET);
+	}
+}
+
+static __always_inline void marker_hit(struct pt_regs *regs)
+{
+	const __u64 cookie = site_cookie(regs), stack_pointer = call_stack_pointer(regs);
+	struct thread_state *thread = hit_is_wanted(cookie) ? thread_get() : NULL;
+	struct marker_record *record;
+
+	if (!thread || hit_is_echo(&thread->marker, regs, cookie))
+		return;
+	hit_note(&thread->marker, regs, cookie);
+	if (settings.has_phases && thread->phase_depth &&
+	    (cookie & (COOKIE_SENDS | COOKIE_LEAVES | COOKIE_JUMPS_ON)) != COOKIE_LEAVES)
+		phases_unwind(stack_pointer, cookie & COOKIE_ENTERS);
+	if (cookie & COOKIE_SENDS) {
+		record = marker_begin(thread, cookie);
+		if (settings.has_phases && (cookie & COOKIE_ENTERS) &&
+		    !phase_enter(thread, stack_pointer))
+			record->head.flags |= RECORD_TOO_DEEP;
+		marker_read(record, regs);
+		marker_send(thread);
+	}
+	/* After the entry, for a function whose first instruction is its last. */
+	if (settings.has_phases && (cookie & (COOKIE_LEAVES | COOKIE_JUMPS_ON)))
+		phases_unwind(stack_pointer, cookie & (COOKIE_LEAVES | COOKIE_JUMPS_ON));
+}

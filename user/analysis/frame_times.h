@@ -1,0 +1,62 @@
+/* How long the frames of one process took, and what was different in the slow ones. */
+#pragma once
+
+#include "timeline/timeline.h"
+
+#define OUTLIERS_MAX 100
+
+/* Of the frames that were seen to end. */
+struct series_times {
+	const struct frame_series *series;
+	uint64_t count;
+	double per_second;
+	int64_t p50_ns;
+	int64_t p99_ns;
+	int64_t worst_ns;
+	size_t median_frame;
+	size_t worst_frame;
+};
+
+enum share_kind {
+	SHARE_PHASE, /* a phase's self time */
+	SHARE_CALL,
+	SHARE_OUTSIDE_CALLS,
+	SHARE_GPU, /* by the program's timers */
+};
+
+struct frame_share {
+	enum share_kind kind;
+	uint32_t phase; /* its index */
+	const struct call_kind *call;
+	int64_t nanos;
+	int64_t count;
+	int64_t usual_nanos; /* in the median frame */
+	int64_t usual_count;
+};
+
+struct watched_frame {
+	size_t index;
+	struct table shares;
+	VECTOR(struct frame_share)
+	differences; /* those that matter: phases first, and the largest first */
+};
+
+/* All zeroes is an empty one. */
+struct frame_times {
+	VECTOR(struct series_times) series; /* the main one first */
+	size_t outlier_count;		    /* of the main series: over 1.5 times its median */
+	VECTOR(struct watched_frame)
+	outliers; /* the worst of them, the worst first once finished */
+	struct watched_frame median;
+};
+
+/* @series may be NULL. */
+int frame_times_begin(struct frame_times *times, const series_list *series);
+void frame_times_clear(struct frame_times *times);
+
+int frame_times_add_self(struct frame_times *times, const struct phase *phase, int64_t from_ns,
+			 int64_t to_ns);
+int frame_times_add_call(struct frame_times *times, const struct call *call,
+			 const struct origin *origin);
+int frame_times_add_timer(struct frame_times *times, const struct gpu_timer *timer);
+int frame_times_finish(struct frame_times *times);

@@ -1,0 +1,24 @@
+#include "cli/agent_path.h"
+
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "markers.h"
+
+int agent_path_find(char path[PATH_MAX])
+{
+	const ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - sizeof(AGENT_FILE_NAME));
+	char *slash = length > 0 ? memrchr(path, '/', length) : NULL;
+
+	if (!slash)
+		return log_errno("cannot tell where this program is");
+	stpcpy(slash + 1, AGENT_FILE_NAME);
+	if (access(path, R_OK))
+		return log_error(-ENOENT,
+				 "there is no %s, so NVTX and ITT markers will be missing.\n"
+				 "Keep the agent that make builds beside this program.",
+				 path);
+	return 0;
+}

@@ -1,0 +1,7 @@
+/* Where the agent is. */
+#pragma once
+
+#include <limits.h>
+
+/* Beside the program. Logs what is wrong. */
+int agent_path_find(char path[PATH_MAX]);

@@ -1,0 +1,23 @@
+/* What an ELF file says about itself: its USDT probes, and where its symbols went. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "discover/elf_file.h"
+
+struct usdt_probe {
+	const char *provider;
+	const char *name;
+	uint64_t offset;
+	uint64_t semaphore; /* an offset too, or 0 */
+};
+
+int elf_each_usdt(const struct elf_file *file, int (*visit)(const struct usdt_probe *, void *),
+		  void *context);
+
+/*
+ * If @file is stripped and its debug file can be found, in the root of @pid or in ours, has it
+ * borrow those symbols. Returns the descriptor to close afterwards, or -1. @path is as @pid sees
+ * it.
+ */
+int elf_add_debug_symbols(struct elf_file *file, pid_t pid, const char *path);

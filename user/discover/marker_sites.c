@@ -1,0 +1,278 @@
+#include "discover/marker_sites.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/cxx_name.h"
+#include "discover/elf_notes.h"
+#include "records.h"
+
+#define READS(reader) (READ_##reader << COOKIE_READER_SHIFT)
+#define ONLY_A_SIGN UINT8_MAX
+
+static const struct known_function {
+	const char *symbol;
+	uint8_t op;
+	uint8_t source;
+	uint32_t flags;
+} known_functions[] = {
+	{ "vkQueuePresentKHR", MARKER_FRAME_NEXT, SOURCE_PRESENT, 0 },
+	{ "glXSwapBuffers", MARKER_FRAME_NEXT, SOURCE_PRESENT, 0 },
+	{ "eglSwapBuffers", MARKER_FRAME_NEXT, SOURCE_PRESENT, 0 },
+	{ "eglSwapBuffersWithDamageKHR", MARKER_FRAME_NEXT, SOURCE_PRESENT, 0 },
+	{ "eglSwapBuffersWithDamageEXT", MARKER_FRAME_NEXT, SOURCE_PRESENT, 0 },
+	{ "ppaml_phase_init", ACTION_NAME_PHASE, SOURCE_PPAML, READS(PPAML_NAME) },
+	{ "ppaml_phase_start", MARKER_PUSH, SOURCE_PPAML, READS(PPAML_PHASE) },
+	{ "ppaml_phase_stop", MARKER_POP, SOURCE_PPAML, READS(PPAML_PHASE) },
+	{ "ppaml_phase_done", ACTION_FORGET_PHASE, SOURCE_PPAML, READS(PPAML_PHASE) },
+	/* With no agent, starts and ends all get the id 0, and cannot be paired. */
+	{ "nvtxRangePushA", MARKER_PUSH, SOURCE_NVTX, READS(STRING) },
+	{ "nvtxRangePushW", MARKER_PUSH, SOURCE_NVTX, READS(WIDE_STRING) },
+	{ "nvtxRangePushEx", MARKER_PUSH, SOURCE_NVTX, READS(ATTRIBUTES) },
+	{ "nvtxDomainRangePushEx", MARKER_PUSH, SOURCE_NVTX, READS(SECOND_ATTRIBUTES) },
+	{ "nvtxRangePop", MARKER_POP, SOURCE_NVTX, 0 },
+	{ "nvtxDomainRangePop", MARKER_POP, SOURCE_NVTX, 0 },
+	{ "nvtxMarkA", MARKER_MARK, SOURCE_NVTX, READS(STRING) },
+	{ "nvtxMarkW", MARKER_MARK, SOURCE_NVTX, READS(WIDE_STRING) },
+	{ "nvtxMarkEx", MARKER_MARK, SOURCE_NVTX, READS(ATTRIBUTES) },
+	{ "nvtxDomainMarkEx", MARKER_MARK, SOURCE_NVTX, READS(SECOND_ATTRIBUTES) },
+	{ "nvtxInitOnce_v3", ONLY_A_SIGN, SOURCE_NVTX, 0 },
+	{ "__itt_init_ittlib", ONLY_A_SIGN, SOURCE_ITT, 0 },
+	/* Shows at once which phases an exception has left. */
+	{ "__cxa_begin_catch", ONLY_A_SIGN, SOURCE_FUNCTION, 0 },
+};
+
+struct match {
+	struct elf_function function;
+	char *name;
+};
+
+struct finder {
+	const struct marker_search *search;
+	const char *path;
+	struct marker_sites *found;
+	struct marker_plan plan;
+
+	/* Of the pattern in hand. */
+	struct marker_pattern *pattern;
+	const char *word;
+	size_t word_length;
+	struct table matched; /* by offset */
+	VECTOR(struct match) matches;
+};
+
+static uint32_t known_match(const char *name, void *context)
+{
+	(void)context;
+	for (size_t i = 0; i < ARRAY_SIZE(known_functions); i++)
+		if (strcmp(name, known_functions[i].symbol) == 0)
+			return i + 1;
+	return 0;
+}
+
+static int known_found(uint32_t match, const struct elf_function *function, void *context)
+{
+	const struct known_function *known = &known_functions[match - 1];
+	const struct marker_action action = { known->op, known->source, 0,
+					      known->source == SOURCE_PRESENT ? known->symbol :
+										NULL };
+	struct finder *finder = context;
+	int error = 0;
+
+	finder->found->wants_agent |= known->source == SOURCE_NVTX || known->source == SOURCE_ITT;
+	if (known->op != ONLY_A_SIGN)
+		error = marker_plan_add_entry(&finder->plan, function, known->flags, &action);
+	else if (known->source == SOURCE_FUNCTION &&
+		 marker_patterns_have_phases(finder->search->patterns))
+		error = marker_plan_add_entry(&finder->plan, function, 0, NULL);
+	return error == -ELOOP ? 0 : error;
+}
+
+static struct marker_action pattern_action(const struct marker_pattern *pattern,
+					   enum marker_source source, const char *name)
+{
+	struct marker_action action = { .source = source,
+					.id = pattern->pair,
+					.name = pattern->title ?: name };
+
+	if (pattern->is_frame)
+		action.op = !pattern->pair  ? MARKER_FRAME_NEXT :
+			    pattern->is_end ? MARKER_FRAME_END :
+					      MARKER_FRAME_BEGIN;
+	else if (pattern->pair)
+		action.op = pattern->is_end ? MARKER_POP : MARKER_PUSH;
+	else
+		action.op = source == SOURCE_USDT ? MARKER_MARK : MARKER_PUSH;
+	/* A frame's second begin closes the first only if it has no id. */
+	if (pattern->is_frame)
+		action.id = 0;
+	return action;
+}
+
+static int usdt_add(struct finder *finder, const struct usdt_probe *probe, uint32_t flags,
+		    const struct marker_action *action)
+{
+	uint8_t code;
+
+	if (!elf_file_read(finder->plan.file, &code, 1, probe->offset) &&
+	    probe_site_is_plain_nop(&code))
+		return marker_plan_add(&finder->plan, probe->offset, probe->semaphore, flags,
+				       action);
+	finder->search->complain(probe->name, "it is not on a one-byte nop, so it is left out",
+				 finder->search->context);
+	return 0;
+}
+
+static int usdt_visit(const struct usdt_probe *probe, void *context)
+{
+	struct finder *finder = context;
+	char name[512];
+	int error = 0;
+
+	if (strcmp(probe->provider, AGENT_PROVIDER) == 0 && strcmp(probe->name, AGENT_PROBE) == 0) {
+		finder->found->is_agent = true;
+		return usdt_add(finder, probe, READS(AGENT) | COOKIE_SENDS, NULL);
+	}
+	snprintf(name, sizeof(name), "%s:%s", probe->provider, probe->name);
+	vector_for_each(pattern, finder->search->patterns) {
+		const struct marker_action action = pattern_action(pattern, SOURCE_USDT, name);
+
+		if (error || pattern->kind == PATTERN_NVTX ||
+		    (!marker_pattern_wants_file(pattern, finder->path) &&
+		     fnmatch(pattern->file, probe->provider, 0) != 0))
+			continue;
+		pattern->file_seen = true;
+		if (fnmatch(pattern->symbol, probe->name, 0) != 0 &&
+		    fnmatch(pattern->symbol, name, 0) != 0) {
+			marker_pattern_consider(pattern, probe->name);
+			continue;
+		}
+		pattern->matches += !finder->found->is_counted;
+		error = usdt_add(finder, probe, 0, &action);
+	}
+	return error;
+}
+
+/* The compiler splits these off a function, and they are not entered as it is. */
+static bool is_offcut(const char *symbol)
+{
+	return strstr(symbol, ".cold") || strstr(symbol, ".part");
+}
+
+static int function_visit(const char *symbol, const struct elf_function *function, void *context)
+{
+	struct finder *finder = context;
+	const char *pattern = finder->pattern->symbol, *bare;
+	const bool is_exact = strcmp(symbol, pattern) == 0;
+	struct match match = { .function = *function };
+	size_t length;
+	char *plain;
+
+	if (!memmem(symbol, strlen(symbol), finder->word, finder->word_length) ||
+	    is_offcut(symbol) || table_get(&finder->matched, function->offset))
+		return 0;
+	/* Past the limit only the count matters, and "*" needs no demangling for that. */
+	if (finder->matches.count >= SPEC_MATCHES_MAX && strcmp(pattern, "*") == 0)
+		return table_put(&finder->matched, function->offset, finder);
+	plain = demangler_run(finder->search->demangler, symbol);
+	if (!plain)
+		return -ENOMEM;
+	if (!is_exact && !cxx_name_matches(plain, pattern) &&
+	    (strncmp(pattern, "_Z", 2) != 0 || fnmatch(pattern, symbol, 0) != 0)) {
+		free(plain);
+		return 0;
+	}
+	bare = cxx_name_bare(plain, &length);
+	memmove(plain, bare, length);
+	plain[MIN(length, MARKER_TEXT_MAX - 1)] = 0;
+	match.name = plain;
+	if (finder->matches.count >= SPEC_MATCHES_MAX || vector_push(&finder->matches, match))
+		free(plain);
+	return table_put(&finder->matched, function->offset, finder);
+}
+
+static int match_add(struct finder *finder, const struct match *match)
+{
+	const struct marker_search *search = finder->search;
+	const struct marker_action action =
+		pattern_action(finder->pattern, SOURCE_FUNCTION, match->name);
+	const bool lasts_for_the_call = !finder->pattern->is_frame && !finder->pattern->pair;
+	int error = marker_plan_add_entry(&finder->plan, &match->function,
+					  lasts_for_the_call ? COOKIE_ENTERS : 0, &action);
+
+	if (!error && lasts_for_the_call)
+		error = marker_plan_add_exits(&finder->plan, &match->function);
+	if (error == -ELOOP)
+		search->complain(match->name,
+				 "it loops back to its first instruction, so it is left out",
+				 search->context);
+	else if (error == -EILSEQ)
+		search->complain(
+			match->name,
+			"it has instructions that we cannot decode, so it ends only at the thread's next event",
+			search->context);
+	return error == -ELOOP || error == -EILSEQ ? 0 : error;
+}
+
+static int name_suggest(const char *symbol, const struct elf_function *function, void *pattern)
+{
+	(void)function;
+	if (!is_offcut(symbol))
+		marker_pattern_consider(pattern, symbol);
+	return 0;
+}
+
+static int pattern_find(struct finder *finder, struct marker_pattern *pattern)
+{
+	int error;
+
+	finder->pattern = pattern;
+	finder->word = cxx_pattern_word(pattern->symbol, &finder->word_length);
+	error = elf_file_each(finder->plan.file, function_visit, finder);
+	pattern->file_seen = true;
+	pattern->matches += finder->found->is_counted ? 0 : finder->matched.count;
+	/* Now, because the file may be gone by the time that we know the pattern to be wrong. */
+	if (!error && !pattern->matches)
+		error = elf_file_each(finder->plan.file, name_suggest, pattern);
+	vector_for_each(match, &finder->matches) {
+		if (!error && pattern->matches <= SPEC_MATCHES_MAX)
+			error = match_add(finder, match);
+		free(match->name);
+	}
+	vector_free(&finder->matches);
+	table_clear(&finder->matched, NULL);
+	return error;
+}
+
+int marker_sites_find(const struct marker_search *search, int descriptor, pid_t pid,
+		      const char *path, struct marker_sites *found)
+{
+	static const char *const prefixes[] = { "vkQueueP", "glXSwap",	  "eglSwap",	 "ppaml_",
+						"nvtx",	    "__itt_init", "__cxa_begin", NULL };
+	struct finder finder = { .search = search, .path = path, .found = found };
+	const struct elf_search known = { prefixes, known_match, known_found, &finder };
+	int debug = -1, error = elf_file_new(descriptor, &finder.plan.file);
+
+	if (error)
+		return error == -ENOEXEC ? 0 : error;
+	if (search->patterns->count)
+		debug = elf_add_debug_symbols(finder.plan.file, pid, path);
+	error = elf_each_usdt(finder.plan.file, usdt_visit, &finder);
+	/* The agent's functions may bear NVTX's names, and are not the user's. */
+	if (!error && !found->is_agent)
+		error = elf_file_search(finder.plan.file, &known);
+	vector_for_each(pattern, search->patterns) {
+		if (!error && !found->is_agent && pattern->kind == PATTERN_SYMBOL &&
+		    marker_pattern_wants_file(pattern, path))
+			error = pattern_find(&finder, pattern);
+	}
+	error = error ?: marker_plan_finish(&finder.plan, search->actions, &found->sites);
+	marker_plan_clear(&finder.plan);
+	elf_file_free(finder.plan.file);
+	if (debug >= 0)
+		close(debug);
+	return error;
+}

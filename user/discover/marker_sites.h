@@ -1,0 +1,28 @@
+/* Where in a file frames and phases are marked: by what we know, and by what the user named. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/demangle.h"
+#include "discover/marker_plan.h"
+#include "discover/marker_specs.h"
+
+struct marker_search {
+	marker_patterns *patterns; /* their counts go up */
+	struct marker_actions *actions;
+	struct demangler *demangler;
+	/* Told of a function that cannot be probed as asked, with the cause and what follows. */
+	void (*complain)(const char *function, const char *cause, void *context);
+	void *context;
+};
+
+struct marker_sites {
+	bool is_counted; /* set by the caller for a file whose matches the patterns already have */
+	site_list sites;
+	bool is_agent;
+	bool wants_agent; /* it has NVTX or ITT calls that do nothing without one */
+};
+
+/* @path is the file's name to process @pid. */
+int marker_sites_find(const struct marker_search *search, int descriptor, pid_t pid,
+		      const char *path, struct marker_sites *found);

@@ -1,0 +1,51 @@
+/* What --frame and --phase ask for, and what has come of it. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/vector.h"
+
+#define SPEC_MATCHES_MAX 1000
+#define NEAREST_MAX 5
+#define REFUSAL_SIZE 2048
+
+enum pattern_kind {
+	PATTERN_SYMBOL, /* a function, or a USDT probe of that name */
+	PATTERN_USDT,
+	PATTERN_NVTX,
+};
+
+struct near_name {
+	char *name; /* mangled */
+	size_t distance;
+};
+
+/* One SPEC, or one end of a BEGIN..END. */
+struct marker_pattern {
+	enum pattern_kind kind;
+	bool is_frame;
+	bool is_begin;
+	bool is_end;
+	unsigned int pair; /* the same for the two ends, from 1 */
+	char *title;	   /* of a pair */
+	char *file;	   /* a glob, or a USDT provider; NULL for any */
+	char *symbol;
+
+	size_t matches;
+
+	bool file_seen;
+	struct near_name nearest[NEAREST_MAX];
+};
+
+typedef VECTOR(struct marker_pattern) marker_patterns;
+
+/* Appends the patterns of one option. Logs what is wrong. */
+int marker_patterns_parse(marker_patterns *patterns, const char *text, bool is_frame);
+void marker_patterns_clear(marker_patterns *patterns);
+
+bool marker_patterns_have_phases(const marker_patterns *patterns);
+bool marker_pattern_wants_file(const struct marker_pattern *pattern, const char *path);
+/* Keeps @name if it is among the nearest so far. */
+void marker_pattern_consider(struct marker_pattern *pattern, const char *name);
+/* Writes why the pattern is refused, with the remedy. False if it is not. */
+bool marker_pattern_refusal(const struct marker_pattern *pattern, char text[REFUSAL_SIZE]);

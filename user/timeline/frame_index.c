@@ -1,0 +1,166 @@
+#include "timeline/frame_index.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "timeline/frame_finder.h"
+
+#define SERIES_MAX 1024 /* in a process; frames of further names join one series */
+
+struct frame_index {
+	struct table by_process;
+	struct table by_hash;
+};
+
+static void series_free(struct frame_series *series)
+{
+	vector_free(&series->frames);
+	free(series);
+}
+
+static void series_list_free(void *pointer)
+{
+	series_list *list = pointer;
+
+	vector_for_each(series, list)
+		series_free(*series);
+	vector_free(list);
+	free(list);
+}
+
+void frame_index_free(struct frame_index *index)
+{
+	if (!index)
+		return;
+	table_clear(&index->by_process, series_list_free);
+	table_clear(&index->by_hash, NULL);
+	free(index);
+}
+
+static uint64_t series_hash(const struct process *process, const struct range *range)
+{
+	return text_hash(range->name,
+			 text_hash(range->domain, (uint64_t)process->serial << 8 | range->source));
+}
+
+static struct frame_series *series_get(struct frame_index *index, const struct process *process,
+				       const struct range *range)
+{
+	const struct range others = { .source = range->source, .domain = "", .name = "(others)" };
+	struct frame_series *series = table_get(&index->by_hash, series_hash(process, range));
+	series_list *list =
+		series ? NULL :
+			 table_get_or_new(&index->by_process, process->serial, sizeof(*list));
+	char *name;
+
+	if (list && list->count >= SERIES_MAX) {
+		range = &others;
+		series = table_get(&index->by_hash, series_hash(process, range));
+	}
+	if (series || !list)
+		return series;
+	series = calloc(1, sizeof(*series) + strlen(range->domain) + strlen(range->name) + 2);
+	if (!series || vector_push(list, series)) {
+		free(series);
+		return NULL;
+	}
+	series->source = range->source;
+	series->domain = series->texts;
+	series->name = name = stpcpy(series->texts, range->domain) + 1;
+	stpcpy(name, range->name);
+	return table_put(&index->by_hash, series_hash(process, range), series) ? NULL : series;
+}
+
+static int frame_add(void *context, const struct process *process, const struct range *range)
+{
+	struct frame_series *series = series_get(context, process, range);
+
+	if (!series)
+		return -ENOMEM;
+	series->total_ns = MIN(series->total_ns + (range->to_ns - range->from_ns), TIME_MAX);
+	return vector_push(&series->frames,
+			   (struct frame){ range->from_ns, range->to_ns, range->unfinished });
+}
+
+static int frame_compare(const void *left, const void *right)
+{
+	const struct frame *a = left, *b = right;
+
+	return COMPARE(a->from_ns, b->from_ns) ?: COMPARE(b->to_ns, a->to_ns);
+}
+
+static int series_compare(const void *left, const void *right)
+{
+	static const int ranks[SOURCE_COUNT] = {
+		[SOURCE_ITT] = 1, [SOURCE_PRESENT] = 2, [SOURCE_INFERRED] = 3
+	};
+	const struct frame_series *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return COMPARE(ranks[a->source], ranks[b->source]) ?:
+		       COMPARE(b->total_ns, a->total_ns)   ?:
+							     strcmp(a->name, b->name);
+}
+
+static void series_list_finish(series_list *list)
+{
+	vector_sort(list, series_compare);
+	/* Steps that were inferred before the process began to mark its own. */
+	if (list->count > 1 && list->items[list->count - 1]->source == SOURCE_INFERRED)
+		series_free(list->items[--list->count]);
+	vector_for_each(series, list)
+		vector_sort(&(*series)->frames, frame_compare);
+}
+
+int frame_index_new(struct capture_reader *reader, struct frame_index **result)
+{
+	struct frame_index *index = calloc(1, sizeof(*index));
+	struct frame_finder *finder =
+		frame_finder_new(capture_reader_info(reader),
+				 &(struct range_sink){ .frame = frame_add, .context = index });
+	int error = index && finder ? 0 : -ENOMEM;
+	struct item item;
+
+	capture_reader_rewind(reader);
+	while (!error && (error = capture_reader_next(reader, &item)) > 0)
+		error = frame_finder_observe(finder, &item);
+	frame_finder_free(finder);
+	if (error) {
+		frame_index_free(index);
+		return error;
+	}
+	table_clear(&index->by_hash, NULL);
+	table_for_each(entry, &index->by_process)
+		series_list_finish(entry->value);
+	*result = index;
+	return 0;
+}
+
+const series_list *frame_index_series(const struct frame_index *index,
+				      const struct process *process)
+{
+	return index ? table_get(&index->by_process, process->serial) : NULL;
+}
+
+const struct frame_series *frame_index_main(const struct frame_index *index,
+					    const struct process *process)
+{
+	const series_list *list = frame_index_series(index, process);
+
+	return list ? list->items[0] : NULL;
+}
+
+int64_t frame_series_find(const struct frame_series *series, int64_t time_ns)
+{
+	size_t low = 0, high = series ? series->frames.count : 0;
+
+	while (low < high) {
+		const size_t middle = low + (high - low) / 2;
+
+		if (series->frames.items[middle].from_ns <= time_ns)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low && series->frames.items[low - 1].to_ns >= time_ns ? (int64_t)low - 1 : NO_FRAME;
+}
