@@ -53,6 +53,12 @@ static int rank_threads(const struct sequence *all, struct tally *ranking)
 	return count ? 0 : -ENOMEM;
 }
 
+/* A thread that does next to nothing cannot speak for the process. */
+static bool has_a_say(const struct tally *ranking, uint32_t place)
+{
+	return ranking[place].count >= MAX(TOKENS_MIN, ranking[0].count / 8);
+}
+
 /* As a thread does with the one that runs its backward pass: each waits while the other works. */
 static bool take_turns(const struct sequence *sequence, uint32_t fewest)
 {
@@ -84,7 +90,7 @@ static int find_together(struct team *team, struct matcher *matcher, const struc
 	for (uint32_t size = TEAM_SIZE_MAX; size > 1; size--) {
 		struct sequence part;
 
-		if (ranking[size - 1].count < MAX(TOKENS_MIN, ranking[0].count / 8))
+		if (!has_a_say(ranking, size - 1))
 			continue;
 		for (team->size = 0; team->size < size; team->size++)
 			team->tids[team->size] = ranking[team->size].tid;
@@ -98,22 +104,23 @@ static int find_together(struct team *team, struct matcher *matcher, const struc
 static int find_alone(struct team *team, struct matcher *matcher, const struct sequence *all,
 		      const struct tally *ranking, struct token *room)
 {
+	struct team bids[TEAM_SIZE_MAX] = {}, *best = NULL;
 	int error = 0;
 
-	/* A thread that does next to nothing cannot speak for the process. */
-	for (uint32_t i = 0; !error && i < TEAM_SIZE_MAX &&
-			     ranking[i].count >= MAX(TOKENS_MIN, ranking[0].count / 8);
-	     i++) {
-		struct team bid = { .tids = { ranking[i].tid }, .size = 1 };
-		const struct sequence part = team_select(&bid, all, room);
+	for (uint32_t i = 0; !error && i < TEAM_SIZE_MAX && has_a_say(ranking, i); i++) {
+		struct sequence part;
 
-		error = pattern_find(&bid.pattern, matcher, &part);
-		if (bid.pattern.tokens.count && (!team->size || outbids(&bid, team))) {
-			team_clear(team);
-			*team = bid;
-		} else {
-			team_clear(&bid);
-		}
+		bids[i] = (struct team){ .tids = { ranking[i].tid }, .size = 1 };
+		part = team_select(&bids[i], all, room);
+		error = pattern_find(&bids[i].pattern, matcher, &part);
+		if (bids[i].pattern.tokens.count && (!best || outbids(&bids[i], best)))
+			best = &bids[i];
+	}
+	for (struct team *bid = bids; bid < bids + TEAM_SIZE_MAX; bid++) {
+		if (bid == best)
+			*team = *bid;
+		else
+			team_clear(bid);
 	}
 	return error;
 }
