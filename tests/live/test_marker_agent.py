@@ -1,0 +1,68 @@
+"""The agent as a file: what it needs, what it exports, and how it gets into a program."""
+
+import re
+import subprocess
+
+import pytest
+
+import nvidia
+from harness import BUILD, REPO, environment
+
+pytest_plugins = ["agent"]
+
+LIBRARY = BUILD / "libbpftrace-gpu-agent.so"
+VARIABLES = ("NVTX_INJECTION64_PATH", "INTEL_LIBITTNOTIFY64")
+
+
+def readelf(*options):
+    return subprocess.check_output(["readelf", *options, LIBRARY], errors="replace")
+
+
+def test_it_exports_only_what_itt_and_nvtx_look_up():
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", "-j", LIBRARY], text=True)
+    assert set(listing.split()) == {"__itt_api_init", "InitializeInjectionNvtx2"}
+
+
+def test_it_needs_only_glibc_and_is_never_unloaded():
+    dynamic = readelf("--dynamic")
+    assert set(re.findall(r"Shared library: \[(.*)\]", dynamic)) - {"libdl.so.2"} == {"libc.so.6"}
+    assert "NODELETE" in dynamic
+
+
+def test_it_has_one_probe_with_a_semaphore_and_its_argument_in_the_first_register():
+    pattern = r"Provider: (\w+)\s+Name: (\w+)\s.*Semaphore: (\w+)\s+Arguments: (.*)"
+    ((provider, name, semaphore, arguments),) = re.findall(pattern, readelf("--notes"))
+    assert (provider, name, arguments) == ("bpftrace_gpu", "marker", "8@%rdi")
+    assert int(semaphore, 16)
+
+
+@pytest.mark.parametrize("version", nvidia.RUNTIMES)
+def test_its_declarations_are_the_real_ones(agent, version):
+    flags = [f"-I{REPO}/user", "-isystem", nvidia.toolkit(version) / "include"]
+    flags += [*agent.nvtx_flags(version), *agent.itt_flags()]
+    program = agent.build("marker_abi.c", *flags, name=f"abi-{version}")
+    env = environment(INTEL_LIBITTNOTIFY64=agent.library)
+    real = set(subprocess.check_output([program], env=env, text=True).split())
+    ours = set(re.findall(r"__itt_\w+", readelf("--string-dump=.rodata")))
+    assert "__itt_task_begin" in ours
+    assert ours <= real
+
+
+def test_env_names_the_agent_beside_the_binary(agent):
+    assert agent.settings() == dict.fromkeys(VARIABLES, str(agent.library))
+
+
+def variables_of_a_command(agent, *options, **already_set):
+    printed = agent.launch(["env"], *options, env=environment(**already_set)).stdout
+    return re.findall(rf"^({'|'.join(VARIABLES)})=(.*)$", printed, re.M)
+
+
+@pytest.mark.parametrize("taken", VARIABLES)
+def test_a_variable_that_is_already_set_is_left_alone(agent, taken):
+    expected = dict.fromkeys(VARIABLES, str(agent.library)) | {taken: "/other/tool.so"}
+    found = variables_of_a_command(agent, **{taken: "/other/tool.so"})
+    assert sorted(found) == sorted(expected.items())
+
+
+def test_no_agent_sets_nothing(agent):
+    assert variables_of_a_command(agent, "--no-agent") == []
