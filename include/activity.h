@@ -7,9 +7,11 @@
 
 #include <linux/types.h>
 
-#define ACTIVITY_PROBE "activity" /* of AGENT_PROVIDER; its one argument is in the first register */
+#define ACTIVITY_PROBE "activity" /* of AGENT_PROVIDER; its one argument is in the first register \
+				   */
 #define CUDA_INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
-/* int (void): starts the agent's thread unless it runs already, and returns 0 or an errno at once. */
+/* int (void): starts the agent's thread unless it runs already, and returns 0 or an errno at once.
+ */
 #define AGENT_START_FUNCTION "bpftrace_gpu_agent_start"
 #define AGENT_THREAD_NAME "bpftrace-gpu"
 
@@ -34,7 +36,7 @@ struct agent_activity {
 	__u64 end_ns;
 	__u64 submitted_ns; /* a moment inside the call that submitted it; 0 if unknown */
 	__u64 bytes;
-	__u32 tid; /* of that call, as the process itself knows it */
+	__u32 tid;  /* of that call, as the process itself knows it */
 	__u32 name; /* of a kernel: the id of an agent_name */
 	__u32 device;
 	__u32 stream; /* CUPTI's number */
@@ -55,7 +57,8 @@ struct agent_name {
 
 enum agent_state {
 	AGENT_STARTED, /* all that is submitted from @time_ns on is recorded */
-	AGENT_FLUSHED, /* all of that which had ended by @time_ns has been sent, or is in @dropped */
+	AGENT_FLUSHED, /* all of that which had ended by @time_ns has been sent, or is in @dropped
+			*/
 	AGENT_STOPPED, /* the same, and no more will come */
 	AGENT_FAILED,  /* @text gives the cause and the remedy */
 };
