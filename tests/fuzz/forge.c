@@ -100,6 +100,19 @@ void forge_call(struct forge *forge, enum call_op op, const struct fields *field
 	forge_check(capture_write_call(forge->writer, &forge->process, &forge->thread, &call));
 }
 
+void forge_marker(struct forge *forge, enum marker_op op, const char *name, uint64_t id)
+{
+	const struct marker marker = { .op = op,
+				       .source = SOURCE_ITT,
+				       .time_ns = forge->now_ns += forge->step_ns,
+				       .id = id,
+				       .value = op == MARKER_FRAME_SUBMIT ? forge->now_ns : 0,
+				       .domain = "",
+				       .name = name };
+
+	forge_check(capture_write_marker(forge->writer, &forge->process, &forge->thread, &marker));
+}
+
 void forge_gap(struct forge *forge, uint64_t lost, unsigned int flags)
 {
 	const struct gap gap = { forge->now_ns, forge->now_ns + forge->step_ns, lost, flags, "f" };

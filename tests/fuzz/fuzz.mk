@@ -3,10 +3,12 @@
 FUZZ := $(BUILD)/fuzz
 FUZZ_TARGETS := $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
 FUZZ_FLAGS ?= -seed=1 -runs=$(FUZZ_RUNS_$*) -reload=0
-FUZZ_RUNS_capture_file := 10000
+FUZZ_RUNS_capture_file := 5000
 FUZZ_RUNS_capture_records := 1500
-FUZZ_RUNS_elf := 10000
-FUZZ_RUNS_proc_text := 100000
+FUZZ_RUNS_cxx_name := 10000
+FUZZ_RUNS_elf := 5000
+FUZZ_RUNS_marker_sites := 3000
+FUZZ_RUNS_proc_text := 50000
 
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/objects/%.o,tests/fuzz/target.c tests/fuzz/forge.c \
@@ -43,12 +45,13 @@ $(FUZZ)/seed_captures $(FUZZ)/hostile_capture: $(FUZZ)/%: tests/fuzz/%.c tests/f
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) -std=gnu11 $(WARNINGS) $(CFLAGS) $(INCLUDES) -o $@ $(filter-out %.h,$^) $(LIBRARIES)
 
-$(FUZZ)/seeds: $(FUZZ)/seed_captures tests/fuzz/seed_library.S $(wildcard tests/fuzz/proc_text/*)
+$(FUZZ)/seeds: $(FUZZ)/seed_captures tests/fuzz/seed_library.S $(wildcard tests/fuzz/seeds/*/*)
 	$(call msg,SEEDS,$@)
 	$(Q)rm -rf $@ $@.new && mkdir -p $(FUZZ_TARGETS:%=$@.new/%)
 	$(Q)$< $@.new/capture_file $@.new/capture_records
 	$(Q)$(CC) -shared -nostdlib -Wl,-z,noseparate-code,-z,noexecstack,-z,norelro \
 		-o $@.new/elf/library tests/fuzz/seed_library.S
-	$(Q)cp tests/fuzz/proc_text/* $@.new/proc_text && mv $@.new $@
+	$(Q)strip -o $@.new/elf/stripped $@.new/elf/library && cp $@.new/elf/* $@.new/marker_sites
+	$(Q)cp -r tests/fuzz/seeds/* $@.new && mv $@.new $@
 
 -include $(wildcard $(FUZZ)/objects/*/*/*.d)

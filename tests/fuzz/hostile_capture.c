@@ -193,6 +193,43 @@ static void waits_from_the_past(struct forge *forge, uint32_t n)
 		call(forge, STREAM_SYNC, .stream = 0);
 }
 
+static void frames(struct forge *forge, uint32_t n)
+{
+	forge_marker(forge, MARKER_FRAME_NEXT, n % 2 ? "" : "a", 0);
+}
+
+static void nested_phases(struct forge *forge, uint32_t n)
+{
+	forge_marker(forge, n % 4 ? MARKER_PUSH : MARKER_POP, "", n % 4 ? 0 : 1);
+}
+
+static void open_phases(struct forge *forge, uint32_t n)
+{
+	forge_marker(forge, MARKER_START, "", n + 1);
+}
+
+static void phase_names(struct forge *forge, uint32_t n)
+{
+	char name[16];
+
+	sprintf(name, "%x", n);
+	forge_marker(forge, MARKER_PUSH, name, 0);
+	forge_marker(forge, MARKER_POP, "", 0);
+}
+
+static void frames_among_phases(struct forge *forge, uint32_t n)
+{
+	frames(forge, 0);
+	phase_names(forge, n % 1000);
+}
+
+/* Launches with much repetition, but no period. */
+static void unmarked_steps(struct forge *forge, uint32_t n)
+{
+	forge_kernel(forge, __builtin_parity(n) ? "a" : "b");
+	call(forge, LAUNCH, .stream = 0);
+}
+
 #define SHAPE(name)         \
 	{                   \
 #name, name \
@@ -223,6 +260,12 @@ static const struct {
 	SHAPE(waits_among_streams),
 	SHAPE(waits_among_contexts),
 	SHAPE(waits_from_the_past),
+	SHAPE(frames),
+	SHAPE(nested_phases),
+	SHAPE(open_phases),
+	SHAPE(phase_names),
+	SHAPE(frames_among_phases),
+	SHAPE(unmarked_steps),
 };
 
 static int chunk_write(const struct chunk_header *chunk, void *context)

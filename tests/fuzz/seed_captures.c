@@ -69,8 +69,40 @@ static void processes(struct forge *forge)
 	forge->process.inner_pid = forge->process.rank = 3;
 	strcpy(forge->thread.name, "main");
 	call(forge, LAUNCH, .stream = 2);
-	forge_check(capture_write_thread_end(forge->writer, &forge->process, forge->thread.tid));
+	forge_check(capture_write_thread_end(forge->writer, &forge->process, forge->thread.tid,
+					     forge->now_ns));
 	forge_check(capture_write_process_end(forge->writer, &forge->process, forge->now_ns));
+}
+
+static void frames(struct forge *forge)
+{
+	forge_marker(forge, MARKER_FRAME_NEXT, "step", 0);
+	forge_marker(forge, MARKER_PUSH, "forward", 0);
+	forge_marker(forge, MARKER_START, "load", 1);
+	forge_marker(forge, MARKER_PUSH, "layer", 0);
+	timers(forge);
+	forge_marker(forge, MARKER_POP, "", 0);
+	forge_marker(forge, MARKER_POP, "", 0);
+	forge_marker(forge, MARKER_END, "", 1);
+}
+
+static void every_marker(struct forge *forge)
+{
+	for (int op = 0; op < MARKER_OP_COUNT; op++)
+		forge_marker(forge, op, "a", op == MARKER_FRAME_SUBMIT ? forge->now_ns : 8);
+	call(forge, LAUNCH, .stream = 8);
+}
+
+static void unmarked_steps(struct forge *forge)
+{
+	static const char *const kernels[] = { "a", "b", "b", "c" };
+
+	for (size_t i = 0; i < 4 * ARRAY_SIZE(kernels); i++) {
+		forge_kernel(forge, kernels[i % ARRAY_SIZE(kernels)]);
+		call(forge, LAUNCH, .stream = 0);
+		if (i % ARRAY_SIZE(kernels) == ARRAY_SIZE(kernels) - 1)
+			call(forge, DEVICE_SYNC, .result = 0);
+	}
 }
 
 static int chunk_write(const struct chunk_header *chunk, void *context)
@@ -101,8 +133,9 @@ static FILE *seed_open(const char *folder, size_t number)
 
 int main(int argc, char **argv)
 {
-	static void (*const scenes[])(struct forge *) = { timers, graphs, every_op, losses,
-							  processes };
+	static void (*const scenes[])(struct forge *) = { timers,	graphs,	       every_op,
+							  losses,	processes,     frames,
+							  every_marker, unmarked_steps };
 
 	if (argc != 3)
 		errx(2, "usage: seed_captures FILES RECORDS");

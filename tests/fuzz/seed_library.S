@@ -1,4 +1,4 @@
-/* The seed for elf_fuzz.c: a tiny library, with one of each way that a traced function begins. */
+/* The ELF seed: a tiny library, with one of each way that a probed function begins and ends. */
 	.macro function name, code:vararg
 	.globl \name
 	.type \name, @function
@@ -16,3 +16,24 @@
 	function cudaMemcpyBatchAsync, "lea 8(%rdi), %r11", "call *%r11", ret
 	function cudaThreadSynchronize, "sub $8, %rsp", "add $8, %rsp", ret
 	function _Z6kernelv, ret
+	function step, "test %edi, %edi", "jne .Ltail", ret
+.Ltail:	function step_tail, "push %rbx", "pop %rbx", "jmp .Ltail"
+	function begin, ret
+	function end, ret
+	function nvtxRangePushA, ret
+	function __cxa_begin_catch, ret
+.Lusdt:	nop
+
+	.data
+.Lsemaphore: .short 0
+
+	.section .note.stapsdt, "", @note
+	.long 8, 2f - 1f, 3
+	.asciz "stapsdt"
+1:	.quad .Lusdt, 0, .Lsemaphore
+	.asciz "app", "tick", ""
+2:	.balign 4
+
+	.section .gnu_debuglink, ""
+	.asciz "a.debug"
+	.long 0
