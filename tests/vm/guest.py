@@ -12,7 +12,7 @@ from simulator import Truth
 # Only a guest that hangs takes this long.
 PATIENCE_S = 600
 DISK_SIZE = 32 << 20
-PROGRAMS = [BINARY, BUILD / "vm/job"]
+PROGRAMS = [BINARY, BUILD / "libbpftrace-gpu-agent.so", BUILD / "vm/job"]
 
 
 def pack_initramfs(folder):
@@ -74,7 +74,9 @@ class Guest:
             disk.truncate(DISK_SIZE)
         options = {
             "-accel": "tcg",
-            "-smp": "2",
+            # Its clock counts instructions, so a busy host cannot make the tracer give up a hold.
+            # That takes a single CPU: with two, Linux 6.1 does not boot.
+            "-icount": "shift=0",
             "-m": "768",
             "-nic": "none",
             "-display": "none",

@@ -114,7 +114,7 @@ scene_after_kill() {
 }
 
 [ $$ = 1 ] || exit
-/bin/busybox --install /bin
+/bin/busybox --install -s /bin
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
