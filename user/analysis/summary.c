@@ -169,8 +169,10 @@ static void add_marker(struct summary *summary, struct process_summary *process,
 	add_span(summary, process, marker->time_ns, marker->time_ns);
 	summary->markers++;
 	process->markers++;
-	/* A marker has one probe where a call has two. */
+	/* A marker has one probe where a call has two. That on a function's ret is stepped. */
 	process->overhead_ns += summary->info.inner_cost_ns;
+	if (marker->op == MARKER_POP && marker->source == SOURCE_FUNCTION && !marker->id)
+		process->overhead_ns += summary->info.step_cost_ns;
 }
 
 static void add_gap(struct summary *summary, struct process_summary *process, const struct gap *gap)

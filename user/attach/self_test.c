@@ -18,7 +18,7 @@
 #include "discover/probe_site.h"
 #include "discover/process.h"
 
-#define ROUNDS 8
+#define ROUNDS 5
 #define CALLS_PER_ROUND 24 /* so that a round fits the smallest ring */
 
 typedef int subject_function(int depth);
@@ -33,34 +33,47 @@ static __attribute__((noinline)) int subject(int depth)
 	return depth ? again(depth - 1) + 1 : 0;
 }
 
+/* Its first instruction is one that the kernel has to step over, as a ret is. */
+static __attribute__((noinline)) int stepped_subject(int depth)
+{
+	return depth + 1;
+}
+
 static int subject_locate(const struct mapping *mapping, void *context)
 {
 	const uintptr_t address = (uintptr_t)subject;
-	struct site *site = context;
+	struct site *sites = context;
 
 	if (address < mapping->start || address >= mapping->end)
 		return 0;
-	site->offset = address - mapping->start + mapping->offset +
-		       probe_site_choose((const uint8_t *)subject, 16);
-	while (call_rows[site->cookie].op != OP_EVENT_RECORD)
-		site->cookie++;
+	sites[0].offset = address - mapping->start + mapping->offset +
+			  probe_site_choose((const uint8_t *)subject, 16);
+	sites[1].offset = (uintptr_t)stepped_subject - mapping->start + mapping->offset;
+	while (call_rows[sites[0].cookie].op != OP_EVENT_RECORD)
+		sites[1].cookie = ++sites[0].cookie;
 	return 1;
 }
 
-static uint32_t subject_time(struct ring *ring, int depth)
+static uint32_t subject_time(struct ring *ring, subject_function *volatile call, int depth)
 {
-	subject_function *volatile call = subject;
 	int64_t best = INT32_MAX;
 
 	for (int round = 0; round < ROUNDS; round++) {
 		const int64_t start = clock_now();
+		int64_t each;
 
 		for (int i = 0; i < CALLS_PER_ROUND; i++)
 			call(depth);
-		best = MIN(best, (clock_now() - start) / CALLS_PER_ROUND);
+		each = (clock_now() - start) / CALLS_PER_ROUND;
+		best = MIN(best, each);
 		ring_drain(ring, NULL, NULL);
 	}
 	return best;
+}
+
+static uint32_t extra_over(uint32_t time_ns, uint32_t base_ns)
+{
+	return time_ns > base_ns ? time_ns - base_ns : 0;
 }
 
 /* The child does the calling, so that its exit clears all that the kernel keeps about it. */
@@ -82,8 +95,9 @@ child_run(int go, struct ring *const *ring, struct self_test *result)
 		_exit(1);
 	/* This already kills us if we run in a container ourselves. */
 	result->returns_kill_filtered = true;
-	result->call_ns = subject_time(*ring, 0);
-	result->inner_ns = MAX(subject_time(*ring, 1), result->call_ns) - result->call_ns;
+	result->call_ns = subject_time(*ring, subject, 0);
+	result->inner_ns = extra_over(subject_time(*ring, subject, 1), result->call_ns);
+	result->step_ns = extra_over(subject_time(*ring, stepped_subject, 0), result->call_ns);
 	if (!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
 	    !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
 		call(0);
@@ -136,12 +150,12 @@ int self_test_run(struct programs *programs, struct links *links, struct self_te
 	struct shared *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
 				     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	const int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-	struct site site = {};
-	const site_list sites = { &site, 1, 1 };
+	struct site places[2] = {};
+	const site_list sites = { places, 2, 2 };
 	struct probe_set *set = NULL;
 	int outcome = shared == MAP_FAILED || self < 0 ? -errno : 0;
 
-	if (!outcome && process_mappings(getpid(), subject_locate, &site) <= 0)
+	if (!outcome && process_mappings(getpid(), subject_locate, places) <= 0)
 		outcome = -ESRCH;
 	outcome = outcome						  ?:
 			  probe_set_new(links, self, &sites, false, &set) ?:

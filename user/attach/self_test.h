@@ -8,6 +8,7 @@ struct self_test {
 	bool returns_kill_filtered;
 	uint32_t call_ns;  /* added to each traced call */
 	uint32_t inner_ns; /* added by each traced call inside another */
+	uint32_t step_ns;  /* added where the kernel has to single-step the instruction */
 };
 
 /* Must run before the rings are in use: it empties them. Logs what goes wrong. */

@@ -23,6 +23,7 @@ struct capture_info {
 	unsigned int groups;	/* enum call_group */
 	uint32_t call_cost_ns;	/* what a probe adds, as measured there and then; 0 if unknown */
 	uint32_t inner_cost_ns;
+	uint32_t step_cost_ns;
 	char host[65];
 	char kernel[65];
 };

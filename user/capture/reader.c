@@ -90,6 +90,7 @@ static void read_info(struct capture_reader *reader, struct capture_info *info)
 	info->groups = take(reader, UINT16_MAX);
 	info->call_cost_ns = take(reader, UINT32_MAX);
 	info->inner_cost_ns = take(reader, UINT32_MAX);
+	info->step_cost_ns = take(reader, UINT32_MAX);
 	take_text(reader, info->host, sizeof(info->host));
 	take_text(reader, info->kernel, sizeof(info->kernel));
 }

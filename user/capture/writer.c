@@ -76,6 +76,7 @@ static void chunk_begin(struct capture_writer *writer, int64_t now_ns, unsigned 
 	put(writer, info->groups);
 	put(writer, info->call_cost_ns);
 	put(writer, info->inner_cost_ns);
+	put(writer, info->step_cost_ns);
 	put_text(writer, info->host);
 	put_text(writer, info->kernel);
 }

@@ -92,6 +92,7 @@ static int capture_start(struct collector *collector)
 		.groups = options->selection.groups,
 		.call_cost_ns = collector->self_test.call_ns,
 		.inner_cost_ns = collector->self_test.inner_ns,
+		.step_cost_ns = collector->self_test.step_ns,
 	};
 	struct utsname system = {};
 

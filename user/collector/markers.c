@@ -108,7 +108,8 @@ static void text_decode(const struct target *target, const struct marker_record 
 }
 
 /* A library's first NVTX call sets up its table, and then calls itself again. */
-static int nvtx_is_repeat(struct target *target, const struct marker_record *record)
+static int nvtx_is_repeat(struct target *target, const struct marker_action *action,
+			  const struct marker_record *record)
 {
 	struct nvtx_library *library =
 		table_get_or_new(&target->markers->nvtx_libraries,
@@ -125,10 +126,11 @@ static int nvtx_is_repeat(struct target *target, const struct marker_record *rec
 	if (library->calls == 2 || library->first_tid != record->head.tid)
 		return 0;
 	library->calls = 2;
-	/* After a late attach, the same call from the same place is more likely a loop. */
+	/* After a late attach, the same mark or pop from the same place is more likely a loop. */
 	return library->first_cookie == record->cookie &&
 	       (stack_pointer < library->first_stack_pointer ||
-		(stack_pointer == library->first_stack_pointer && !target->process.attached_ns));
+		(stack_pointer == library->first_stack_pointer &&
+		 (action->op == MARKER_PUSH || !target->process.attached_ns)));
 }
 
 /* libGL passes the call on to libGLX, and Vulkan's loader to its layers: the outermost is first. */
@@ -171,7 +173,7 @@ static int action_decode(const struct marker_decoding *decoding, struct target *
 	int repeat = 0;
 
 	if (action->source == SOURCE_NVTX)
-		repeat = target->has_agent ? 1 : nvtx_is_repeat(target, record);
+		repeat = target->has_agent ? 1 : nvtx_is_repeat(target, action, record);
 	else if (action->source == SOURCE_PRESENT)
 		repeat = present_is_repeat(target, action, record);
 	if (repeat)

@@ -95,7 +95,7 @@ static void phases_write(struct report *report, const struct phase_times *times)
 			text_duration((double)time->blocked_ns).text,
 			time->is_timed ? text_duration((double)time->gpu_ns).text : "-",
 			2 * MIN(depth, INDENT_MAX), "");
-		report_line(report, time->name, BRIEF_NAME_LENGTH);
+		report_line(report, time->name[0] ? time->name : "(no name)", BRIEF_NAME_LENGTH);
 		if (time->first_child != NO_PHASE) {
 			at = time->first_child;
 			depth++;
