@@ -1,6 +1,7 @@
 /* The probe on everything that marks frames and phases. It never asks for a return. */
 #pragma once
 
+#include "activity.bpf.h"
 #include "phases.bpf.h"
 
 #define NVTX_MESSAGE_OFFSET 32
@@ -67,12 +68,20 @@ static __always_inline void marker_read(struct marker_record *record, const stru
 static __always_inline void marker_hit(struct pt_regs *regs)
 {
 	const __u64 cookie = site_cookie(regs), stack_pointer = call_stack_pointer(regs);
-	struct thread_state *thread = hit_is_wanted(cookie) ? thread_get() : NULL;
+	/* What the GPU did by the end of the trace comes after it. */
+	const bool is_activity =
+		(cookie >> COOKIE_READER_SHIFT & COOKIE_READER_MASK) == READ_ACTIVITY;
+	struct thread_state *thread = is_activity || hit_is_wanted(cookie) ? thread_get() : NULL;
 	struct marker_record *record;
 
 	if (!thread || hit_is_echo(&thread->marker, regs, cookie))
 		return;
 	hit_note(&thread->marker, regs, cookie);
+	if (is_activity) {
+		call_registers(regs, thread->frame);
+		activity_send(thread, thread->frame[0]);
+		return;
+	}
 	if (settings.has_phases && thread->phase_depth &&
 	    (cookie & (COOKIE_SENDS | COOKIE_LEAVES | COOKIE_JUMPS_ON)) != COOKIE_LEAVES)
 		phases_unwind(stack_pointer, cookie & COOKIE_ENTERS);

@@ -33,15 +33,31 @@ struct {
 	__type(value, __u32);
 } free_slots __weak SEC(".maps");
 
+static __always_inline const struct upid *id_at_level(const struct pid *pid, __u64 level)
+{
+	__u64 address = 0;
+
+	/* Through memory, as the verifier allows no variable offset from a pointer that it knows.
+	 */
+	bpf_probe_read_kernel(&address, sizeof(address), &pid);
+	return (const void *)(address + bpf_core_field_offset(pid->numbers) +
+			      level * bpf_core_type_size(struct upid));
+}
+
+static __always_inline __u32 innermost_id(const struct pid *pid)
+{
+	const struct upid *upid = id_at_level(pid, pid->level & 63);
+
+	return BPF_CORE_READ(upid, nr);
+}
+
 /* The id of @pid in the tracer's namespace, or 0 where it has none. */
 static __always_inline __u32 visible_id(const struct pid *pid)
 {
-	const char *numbers = (const char *)pid + bpf_core_field_offset(pid->numbers);
 	const unsigned int deepest = pid->level;
 
 	for (unsigned int level = 0; level < PID_NAMESPACE_DEPTH && level <= deepest; level++) {
-		const struct upid *upid =
-			(const void *)(numbers + (__u64)level * bpf_core_type_size(struct upid));
+		const struct upid *upid = id_at_level(pid, level);
 
 		if (BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace)
 			return BPF_CORE_READ(upid, nr);

@@ -114,6 +114,8 @@ static __always_inline void thread_send_name(struct thread_state *thread)
 	record.head = thread->call.head;
 	record.head.type = RECORD_THREAD;
 	record.time_ns = task->start_time;
+	record.inner_tid = innermost_id(task->thread_pid);
+	record.padding = 0;
 	if (ring_send(&record.head, sizeof(record)))
 		return;
 	thread->sent_name[0] = copy[0];

@@ -7,8 +7,9 @@
 
 #include <linux/types.h>
 
-#define ACTIVITY_PROBE "activity" /* of AGENT_PROVIDER; its one argument is in the first register \
-				   */
+#define ACTIVITY_PROBE                                                             \
+	"activity" /* of AGENT_PROVIDER; its one argument is in the first register \
+		    */
 #define CUDA_INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
 /* int (void): starts the agent's thread unless it runs already, and returns 0 or an errno at once.
  */

@@ -3,6 +3,7 @@
 
 #include <linux/types.h>
 
+#include "activity.h"
 #include "call_table.h"
 #include "markers.h"
 
@@ -44,6 +45,7 @@ enum marker_reader {
 	READ_SECOND_ATTRIBUTES,
 	READ_PPAML_NAME,
 	READ_PPAML_PHASE,
+	READ_ACTIVITY,
 };
 
 /* A call's arguments are gathered as registers, then stack words, then one structure. */
@@ -86,6 +88,7 @@ enum record_type {
 	RECORD_THREAD_END,
 	RECORD_LOSS,
 	RECORD_MARKER,
+	RECORD_ACTIVITY,
 };
 
 /* All records of a process pass through one ring, so their order follows cause and effect. */
@@ -149,12 +152,21 @@ struct marker_record {
 };
 _Static_assert(sizeof(struct marker_record) == FRAME_SIZE, "it is put together in the frame");
 
+/* Only as much of the payload as is needed may be sent. */
+struct activity_record {
+	struct record head;
+	__u64 time_ns;
+	struct agent_batch batch;
+};
+
 struct thread_record {
 	struct record head;
 	__u64 time_ns; /* of its birth, or of its end */
 	char name[TASK_NAME_SIZE];
+	__u32 inner_tid; /* as its own process knows it */
+	__u32 padding;
 };
-_Static_assert(sizeof(struct thread_record) == 32, "layout");
+_Static_assert(sizeof(struct thread_record) == 40, "layout");
 
 struct loss {
 	__u64 calls;
@@ -199,12 +211,15 @@ struct process_slot {
 	__u32 changes_handled;
 	__u8 recorded; /* its calls go to the ring */
 	__u8 is_probed;
-	__u8 padding[6];
+	__u8 padding[2];
 
+	__u32 batches_lost; /* of the agent's, and the activities in them */
+	__u64 activities_lost;
+	__u8 spare[52];
 	__u32 lineage; /* after an exec, the serial that the process began with */
 	char name[TASK_NAME_SIZE];
 };
-_Static_assert(sizeof(struct process_slot) == 128, "layout");
+_Static_assert(sizeof(struct process_slot) == 192, "layout");
 
 /* Fixed before the programs load. */
 struct settings {

@@ -169,13 +169,13 @@ int frame_times_add_call(struct frame_times *times, const struct call *call,
 								 .nanos = -nanos });
 }
 
-int frame_times_add_timer(struct frame_times *times, const struct gpu_timer *timer)
+int frame_times_add_gpu(struct frame_times *times, const struct gpu_time *gpu)
 {
 	/* A timer on another lane lies inside or across one on the first. */
-	if (timer->lane)
+	if (gpu->lane)
 		return 0;
-	return share_add(watched_find(times, timer->origin.frame),
-			 &(struct frame_share){ .kind = SHARE_GPU, .nanos = timer->duration_ns });
+	return share_add(watched_find(times, gpu->origin.frame),
+			 &(struct frame_share){ .kind = SHARE_GPU, .nanos = gpu->duration_ns });
 }
 
 static int difference_compare(const void *left, const void *right)

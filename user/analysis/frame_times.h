@@ -21,7 +21,7 @@ enum share_kind {
 	SHARE_PHASE, /* a phase's self time */
 	SHARE_CALL,
 	SHARE_OUTSIDE_CALLS,
-	SHARE_GPU, /* by the program's timers */
+	SHARE_GPU, /* by CUPTI, or else the program's timers */
 };
 
 struct frame_share {
@@ -58,5 +58,5 @@ int frame_times_add_self(struct frame_times *times, const struct phase *phase, i
 			 int64_t to_ns);
 int frame_times_add_call(struct frame_times *times, const struct call *call,
 			 const struct origin *origin);
-int frame_times_add_timer(struct frame_times *times, const struct gpu_timer *timer);
+int frame_times_add_gpu(struct frame_times *times, const struct gpu_time *gpu);
 int frame_times_finish(struct frame_times *times);

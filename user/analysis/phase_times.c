@@ -64,21 +64,21 @@ int phase_times_add_call(struct phase_times *times, const struct call *call,
 	return 0;
 }
 
-int phase_times_add_timer(struct phase_times *times, const struct gpu_timer *timer)
+int phase_times_add_gpu(struct phase_times *times, const struct gpu_time *gpu)
 {
-	const int64_t end_ns = timer->start_ns + timer->duration_ns;
+	const int64_t end_ns = gpu->start_ns + gpu->duration_ns;
 
 	/* Timers come in the order of their starts, and what two of them cover counts once. */
-	for (const struct phase *phase = timer->origin.phase; phase; phase = phase->parent) {
+	for (const struct phase *phase = gpu->origin.phase; phase; phase = phase->parent) {
 		struct phase_time *time = time_of(times, phase);
 		int64_t *until_ns = table_get_or_new(
-			&times->timed_until, (uint64_t)phase->index << 32 | timer->track->number,
+			&times->timed_until, (uint64_t)phase->index << 32 | gpu->track->number,
 			sizeof(*until_ns));
 
 		if (!time || !until_ns)
 			return -ENOMEM;
 		time->is_timed = true;
-		time->gpu_ns += MAX(end_ns - MAX(timer->start_ns, *until_ns), 0);
+		time->gpu_ns += MAX(end_ns - MAX(gpu->start_ns, *until_ns), 0);
 		*until_ns = MAX(*until_ns, end_ns);
 	}
 	return 0;

@@ -33,6 +33,7 @@ static void process_summary_free(struct process_summary *process)
 	vector_free(&process->failures);
 	phase_times_clear(&process->phases);
 	frame_times_clear(&process->frames);
+	gpu_times_clear(&process->gpu);
 	table_clear(&process->places, NULL);
 	free(process);
 }
@@ -79,6 +80,8 @@ static int process_begin(struct summary *summary, const struct process *from)
 	process->process.cgroup = text_append(&texts, from->cgroup);
 	process->process.container = text_append(&texts, from->container);
 	process->from_ns = INT64_MAX;
+	process->gpu.covered = frame_index_covered(summary->frames, from);
+	process->gpu.frames = frame_index_main(summary->frames, from);
 	for (size_t i = 0; series && i < series->count; i++)
 		summary->earliest_ns =
 			MIN(summary->earliest_ns, series->items[i]->frames.items[0].from_ns);
@@ -185,6 +188,14 @@ static void add_gap(struct summary *summary, struct process_summary *process, co
 		process->unprobed_ns += gap->to_ns - gap->from_ns;
 }
 
+static void add_coverage(struct summary *summary, struct process_summary *process,
+			 const struct coverage *coverage)
+{
+	process->gpu.dropped += coverage->dropped;
+	process->lost += coverage->lost;
+	summary->lost += coverage->lost;
+}
+
 static int add_note(struct summary *summary, const char *text)
 {
 	char *copy;
@@ -235,8 +246,9 @@ static int process_compare(const void *left, const void *right)
 	return COMPARE(b->calls, a->calls) ?: COMPARE(a->process.serial, b->process.serial);
 }
 
-static int process_end(struct process_summary *process)
+static int process_end(struct process_summary *process, int64_t end_ns)
 {
+	gpu_times_finish(&process->gpu, end_ns);
 	process->from_ns = MIN(process->from_ns, process->to_ns);
 	vector_for_each(total, &process->call_totals) {
 		if (total->durations.count) {
@@ -264,12 +276,17 @@ static int on_item(void *context, const struct item *item)
 	case ITEM_GAP:
 		add_gap(summary, table_get(&summary->live, item->process->serial), &item->gap);
 		return 0;
+	case ITEM_COVERAGE:
+		add_coverage(summary, table_get(&summary->live, item->process->serial),
+			     &item->coverage);
+		return 0;
 	case ITEM_NOTE:
 		return add_note(summary, item->note);
 	case ITEM_PROCESS:
 		return process_begin(summary, item->process);
 	case ITEM_PROCESS_END:
-		return process_end(table_remove(&summary->live, item->process->serial));
+		return process_end(table_remove(&summary->live, item->process->serial),
+				   item->end_ns);
 	default:
 		return 0;
 	}
@@ -308,12 +325,32 @@ static void on_anomaly(void *context, const struct process *process, enum anomal
 	process_of(context, process)->anomalies[anomaly]++;
 }
 
+static int add_gpu_time(struct process_summary *process, const struct gpu_time *time)
+{
+	return phase_times_add_gpu(&process->phases, time) ?:
+		       frame_times_add_gpu(&process->frames, time);
+}
+
+static int on_slice(void *context, const struct process *owner, const struct gpu_slice *slice)
+{
+	struct process_summary *process = process_of(context, owner);
+	const struct activity *activity = &slice->activity;
+
+	add_span(context, process, activity->start_ns, activity->end_ns);
+	return gpu_times_add(&process->gpu, slice) ?:
+						     add_gpu_time(process,
+								  &(struct gpu_time){
+									  slice->track, slice->lane, activity->start_ns,
+									  activity->end_ns - activity->start_ns, slice->origin });
+}
+
 static int on_timer(void *context, const struct process *owner, const struct gpu_timer *timer)
 {
 	struct summary *summary = context;
 	struct process_summary *process = process_of(summary, owner);
-	const int error = phase_times_add_timer(&process->phases, timer) ?:
-				  frame_times_add_timer(&process->frames, timer);
+	const int error = add_gpu_time(
+		process, &(struct gpu_time){ timer->track, timer->lane, timer->start_ns,
+					     timer->duration_ns, timer->origin });
 	struct kernel_total *total;
 
 	process->timers++;
@@ -341,6 +378,7 @@ int summary_new(struct capture_reader *reader, struct summary **result)
 		.item = on_item,
 		.call = on_call,
 		.timer = on_timer,
+		.slice = on_slice,
 		.unplaced = on_unplaced,
 		.context = summary,
 		.ranges = { .phase = on_phase,

@@ -3,6 +3,7 @@
 
 #include "analysis/durations.h"
 #include "analysis/frame_times.h"
+#include "analysis/gpu_times.h"
 #include "analysis/phase_times.h"
 #include "base/table.h"
 #include "capture/reader.h"
@@ -54,6 +55,7 @@ struct process_summary {
 	uint64_t anomalies[ANOMALY_COUNT];
 	struct phase_times phases;
 	struct frame_times frames;
+	struct gpu_times gpu;
 
 	/* Each sorted, the largest first. */
 	VECTOR(struct call_total) call_totals;

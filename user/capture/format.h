@@ -27,7 +27,7 @@ struct chunk_header {
 	uint32_t flags;
 	uint32_t stored_size;
 	uint32_t raw_size;
-	uint32_t calls; /* and markers */
+	uint32_t calls; /* with markers and activities */
 	uint32_t reserved;
 	int64_t from_ns; /* when the collector began and ended it */
 	int64_t to_ns;
@@ -50,6 +50,8 @@ enum record_tag {
 	TAG_GAP,
 	TAG_NOTE,
 	TAG_MARKER,
+	TAG_ACTIVITY,
+	TAG_COVERAGE,
 	TAG_CALL = 32,
 };
 

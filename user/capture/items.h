@@ -4,10 +4,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "activity.h"
 #include "call_table.h"
 #include "markers.h"
 
 #define TEXT_SIZE_MAX 65536
+#define DEVICES_MAX 1024
 #define TIME_MAX (1LL << 60)
 
 /* The writer's note of where it has defined a thing. Zero in a new one. */
@@ -63,7 +65,8 @@ struct process {
 struct thread {
 	struct definition definition;
 	uint32_t tid;
-	int64_t born_ns; /* 0 if unknown */
+	uint32_t inner_tid; /* as its own process knows it; 0 if unknown */
+	int64_t born_ns;    /* 0 if unknown */
 	char name[16];
 };
 
@@ -156,6 +159,30 @@ struct marker {
 	const char *name;
 };
 
+/* Something that the GPU did, as CUPTI reported it. */
+struct activity {
+	uint8_t kind; /* enum activity_kind */
+	uint8_t direction;
+	bool in_graph;
+	uint32_t inner_tid;	    /* of the thread that submitted it */
+	struct kernel_name *kernel; /* may be NULL */
+	int64_t start_ns;
+	int64_t end_ns;
+	int64_t submitted_ns; /* a moment inside the call that did; 0 if unknown */
+	uint32_t device;
+	uint32_t stream;
+	uint64_t bytes;
+};
+
+/* A span for which the agent has handed over what CUPTI had. */
+struct coverage {
+	int64_t from_ns;
+	int64_t to_ns;
+	bool is_whole;
+	uint64_t dropped; /* records, by CUPTI or the agent, or refused by us */
+	uint64_t lost;	  /* for lack of room in the ring */
+};
+
 enum item_type {
 	ITEM_CALL,
 	ITEM_GAP,
@@ -165,6 +192,8 @@ enum item_type {
 	ITEM_THREAD, /* its name, when first known or changed */
 	ITEM_THREAD_END,
 	ITEM_MARKER,
+	ITEM_ACTIVITY,
+	ITEM_COVERAGE,
 };
 
 struct item {
@@ -174,6 +203,8 @@ struct item {
 	union {
 		struct call call;
 		struct marker marker;
+		struct activity activity;
+		struct coverage coverage;
 		struct gap gap;
 		struct thread thread;
 		const char *note;

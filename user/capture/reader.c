@@ -68,6 +68,15 @@ static int64_t take_time(struct capture_reader *reader, int64_t after_ns)
 	return after_ns + (int64_t)take(reader, TIME_MAX - after_ns);
 }
 
+static int64_t take_time_near(struct capture_reader *reader, int64_t time_ns, uint64_t difference)
+{
+	time_ns += zigzag_decode(difference);
+	if (time_ns >= 0 && time_ns <= TIME_MAX)
+		return time_ns;
+	reader->malformed = true;
+	return 0;
+}
+
 /* Returns where the text's zero byte went. */
 static char *take_text(struct capture_reader *reader, char *text, size_t size)
 {
@@ -196,12 +205,8 @@ static void read_call(struct capture_reader *reader, uint64_t kind, struct call 
 	call->present = take(reader, (1U << FIELD_COUNT) - 1);
 	for (uint32_t rest = call->present; rest; rest &= rest - 1)
 		call->fields[__builtin_ctz(rest)] = take(reader, UINT64_MAX);
-	call->start_ns = reader->last_call_ns + zigzag_decode(take(reader, 2 * TIME_MAX));
-	if (call->start_ns < 0 || call->start_ns > TIME_MAX ||
-	    call_field(call, FIELD_DIRECTION) >= DIRECTION_COUNT) {
-		reader->malformed = true;
-		return;
-	}
+	call->start_ns = take_time_near(reader, reader->last_call_ns, take(reader, 2 * TIME_MAX));
+	reader->malformed |= call_field(call, FIELD_DIRECTION) >= DIRECTION_COUNT;
 	reader->last_call_ns = call->end_ns = take_time(reader, call->start_ns);
 }
 
@@ -217,8 +222,38 @@ static void read_marker(struct capture_reader *reader, struct marker *marker)
 	take_text(reader, name, MARKER_TEXT_MAX + 1);
 	marker->id = take(reader, UINT64_MAX);
 	marker->value = take(reader, UINT64_MAX);
-	marker->time_ns = reader->last_call_ns += zigzag_decode(take(reader, 2 * TIME_MAX));
-	reader->malformed |= marker->time_ns < 0 || marker->time_ns > TIME_MAX;
+	marker->time_ns = take_time_near(reader, reader->last_call_ns, take(reader, 2 * TIME_MAX));
+	reader->last_call_ns = marker->time_ns;
+}
+
+static void read_activity(struct capture_reader *reader, struct activity *activity)
+{
+	uint64_t kernel, submitted;
+
+	activity->kind = take(reader, ACTIVITY_KIND_COUNT - 1);
+	activity->direction = take(reader, DIRECTION_COUNT - 1);
+	activity->in_graph = take(reader, 1);
+	kernel = take(reader, reader->kernels.count);
+	activity->kernel = kernel ? reader->kernels.items[kernel - 1] : NULL;
+	activity->inner_tid = take(reader, UINT32_MAX);
+	activity->device = take(reader, DEVICES_MAX - 1);
+	activity->stream = take(reader, UINT32_MAX);
+	activity->bytes = take(reader, UINT64_MAX);
+	activity->start_ns =
+		take_time_near(reader, reader->last_call_ns, take(reader, 2 * TIME_MAX));
+	reader->last_call_ns = activity->end_ns = take_time(reader, activity->start_ns);
+	submitted = take(reader, 2 * TIME_MAX);
+	activity->submitted_ns =
+		submitted ? take_time_near(reader, activity->start_ns, submitted - 1) : 0;
+}
+
+static void read_coverage(struct capture_reader *reader, struct coverage *coverage)
+{
+	coverage->from_ns = take_time(reader, 0);
+	coverage->to_ns = take_time(reader, coverage->from_ns);
+	coverage->is_whole = take(reader, 1);
+	coverage->dropped = take(reader, 1ULL << 48);
+	coverage->lost = take(reader, 1ULL << 48);
 }
 
 static void read_gap(struct capture_reader *reader, struct gap *gap)
@@ -245,23 +280,33 @@ static int read_owned(struct capture_reader *reader, uint64_t tag, struct item *
 {
 	item->process = reader->process;
 	item->tid = reader->tid;
-	if (tag >= TAG_CALL && item->process) {
+	if (!item->process)
+		tag = TAG_INFO;
+	if (tag >= TAG_CALL) {
 		item->type = ITEM_CALL;
 		read_call(reader, tag - TAG_CALL, &item->call);
-	} else if (tag == TAG_MARKER && item->process) {
+	} else if (tag == TAG_MARKER) {
 		item->type = ITEM_MARKER;
 		read_marker(reader, &item->marker);
-	} else if (tag == TAG_GAP && item->process) {
+	} else if (tag == TAG_ACTIVITY) {
+		item->type = ITEM_ACTIVITY;
+		read_activity(reader, &item->activity);
+	} else if (tag == TAG_COVERAGE) {
+		item->type = ITEM_COVERAGE;
+		read_coverage(reader, &item->coverage);
+	} else if (tag == TAG_GAP) {
 		item->type = ITEM_GAP;
 		read_gap(reader, &item->gap);
-	} else if (tag == TAG_THREAD && item->process) {
+	} else if (tag == TAG_THREAD) {
 		item->type = ITEM_THREAD;
-		item->thread = (struct thread){ .tid = item->tid, .born_ns = take_time(reader, 0) };
+		item->thread =
+			(struct thread){ .tid = item->tid, .inner_tid = take(reader, PID_MAX) };
+		item->thread.born_ns = take_time(reader, 0);
 		take_text(reader, item->thread.name, sizeof(item->thread.name));
-	} else if (tag == TAG_THREAD_END && item->process) {
+	} else if (tag == TAG_THREAD_END) {
 		item->type = ITEM_THREAD_END;
 		item->end_ns = take_time(reader, 0);
-	} else if (tag == TAG_PROCESS_END && item->process) {
+	} else if (tag == TAG_PROCESS_END) {
 		process_end(reader, item, take_time(reader, 0));
 	} else {
 		reader->malformed = true;

@@ -207,9 +207,19 @@ static void define_thread(struct capture_writer *writer, struct thread *thread)
 {
 	if (thread->name[0] && needs_defining(writer, &thread->definition)) {
 		put(writer, TAG_THREAD);
+		put(writer, thread->inner_tid);
 		put(writer, thread->born_ns);
 		put_text(writer, thread->name);
 	}
+}
+
+static void define_kernel(struct capture_writer *writer, struct kernel_name *kernel)
+{
+	if (!kernel || !needs_defining(writer, &kernel->definition))
+		return;
+	kernel->definition.id = writer->kernels_defined++;
+	put(writer, TAG_KERNEL);
+	put_text(writer, kernel->text);
 }
 
 static void define_for_call(struct capture_writer *writer, const struct call *call)
@@ -222,11 +232,7 @@ static void define_for_call(struct capture_writer *writer, const struct call *ca
 		put(writer, call->kind->takes_stream);
 		put_text(writer, call->kind->name);
 	}
-	if (call->kernel && needs_defining(writer, &call->kernel->definition)) {
-		call->kernel->definition.id = writer->kernels_defined++;
-		put(writer, TAG_KERNEL);
-		put_text(writer, call->kernel->text);
-	}
+	define_kernel(writer, call->kernel);
 }
 
 int capture_write_call(struct capture_writer *writer, struct process *process,
@@ -277,6 +283,49 @@ int capture_write_marker(struct capture_writer *writer, struct process *process,
 	writer->last_call_ns = marker->time_ns;
 	writer->latest_ns = MAX(writer->latest_ns, marker->time_ns);
 	writer->calls++;
+	return 0;
+}
+
+int capture_write_activity(struct capture_writer *writer, struct process *process,
+			   const struct activity *activity)
+{
+	const int error = item_begin(writer, process, 0);
+
+	if (error)
+		return error;
+	define_kernel(writer, activity->kernel);
+	put(writer, TAG_ACTIVITY);
+	put(writer, activity->kind);
+	put(writer, activity->direction);
+	put(writer, activity->in_graph);
+	put(writer, activity->kernel ? activity->kernel->definition.id + 1 : 0);
+	put(writer, activity->inner_tid);
+	put(writer, activity->device);
+	put(writer, activity->stream);
+	put(writer, activity->bytes);
+	put(writer, zigzag_encode(activity->start_ns - writer->last_call_ns));
+	put(writer, activity->end_ns - activity->start_ns);
+	put(writer, activity->submitted_ns ?
+			    zigzag_encode(activity->submitted_ns - activity->start_ns) + 1 :
+			    0);
+	writer->last_call_ns = activity->end_ns;
+	writer->calls++;
+	return 0;
+}
+
+int capture_write_coverage(struct capture_writer *writer, struct process *process,
+			   const struct coverage *coverage)
+{
+	const int error = item_begin(writer, process, 0);
+
+	if (error)
+		return error;
+	put(writer, TAG_COVERAGE);
+	put(writer, coverage->from_ns);
+	put(writer, coverage->to_ns - coverage->from_ns);
+	put(writer, coverage->is_whole);
+	put(writer, coverage->dropped);
+	put(writer, coverage->lost);
 	return 0;
 }
 

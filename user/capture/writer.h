@@ -21,6 +21,10 @@ int capture_write_call(struct capture_writer *writer, struct process *process,
 		       struct thread *thread, const struct call *call);
 int capture_write_marker(struct capture_writer *writer, struct process *process,
 			 struct thread *thread, const struct marker *marker);
+int capture_write_activity(struct capture_writer *writer, struct process *process,
+			   const struct activity *activity);
+int capture_write_coverage(struct capture_writer *writer, struct process *process,
+			   const struct coverage *coverage);
 int capture_write_gap(struct capture_writer *writer, struct process *process,
 		      const struct gap *gap);
 int capture_write_note(struct capture_writer *writer, const char *text);

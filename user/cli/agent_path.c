@@ -17,7 +17,7 @@ int agent_path_find(char path[PATH_MAX])
 	stpcpy(slash + 1, AGENT_FILE_NAME);
 	if (access(path, R_OK))
 		return log_error(-ENOENT,
-				 "there is no %s, so NVTX and ITT markers will be missing.\n"
+				 "there is no %s, which NVTX and ITT markers and --kernels need.\n"
 				 "Keep the agent that make builds beside this program.",
 				 path);
 	return 0;

@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "activity.h"
 #include "cli/agent_path.h"
 #include "cli/commands.h"
 #include "markers.h"
@@ -19,6 +20,7 @@ int command_env(int argc, char **argv)
 			"env takes no arguments.\nUse it as: env $(bpftrace-gpu env) COMMAND");
 	error = agent_path_find(path);
 	if (!error)
-		printf(NVTX_VARIABLE "=%s\n" ITT_VARIABLE "=%s\n", path, path);
+		printf(NVTX_VARIABLE "=%s\n" ITT_VARIABLE "=%s\n" CUDA_INJECTION_VARIABLE "=%s\n",
+		       path, path, path);
 	return exit_status(error);
 }

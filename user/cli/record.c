@@ -23,6 +23,7 @@
 struct recording {
 	struct record_options options;
 	struct output_name name;
+	char agent[PATH_MAX];
 	struct cgroup *cgroup;
 	struct store *store;
 	pid_list exporters;
@@ -176,13 +177,16 @@ static int recording_begin(struct recording *recording)
 	struct record_options *options = &recording->options;
 	struct collector_options *collector = &options->collector;
 	pid_t pid = collector->pids.count ? collector->pids.items[0] : getpid();
-	char agent[PATH_MAX];
+	struct agent_offer agent = { recording->agent, options->command && !options->no_agent,
+				     options->kernels };
 	int error = features_check() ?: targets_check(&collector->pids);
 
+	/* The ordinary trace needs no agent. */
+	if (!error && (agent.for_markers || agent.for_kernels) && agent_path_find(recording->agent))
+		agent.for_markers = agent.for_kernels = false;
+	collector->kernels_agent = agent.for_kernels ? recording->agent : NULL;
 	if (!error && options->command)
-		error = launch_new(options->command,
-				   options->no_agent || agent_path_find(agent) ? NULL : agent,
-				   &collector->launch);
+		error = launch_new(options->command, &agent, &collector->launch);
 	if (error)
 		return exit_status(error);
 	if (collector->launch)

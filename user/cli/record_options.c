@@ -24,6 +24,7 @@ enum {
 	OPTION_PHASE,
 	OPTION_TRIGGER,
 	OPTION_NO_AGENT,
+	OPTION_KERNELS,
 	OPTION_CGROUP,
 	OPTION_LAST,
 	OPTION_ROTATE_SIZE,
@@ -48,6 +49,7 @@ static const struct option long_options[] = {
 	{ "frame", required_argument, NULL, OPTION_FRAME },
 	{ "phase", required_argument, NULL, OPTION_PHASE },
 	{ "trigger", required_argument, NULL, OPTION_TRIGGER },
+	{ "kernels", no_argument, NULL, OPTION_KERNELS },
 	{ "no-agent", no_argument, NULL, OPTION_NO_AGENT },
 	{ "cgroup", required_argument, NULL, OPTION_CGROUP },
 	{ "last", required_argument, NULL, OPTION_LAST },
@@ -175,6 +177,9 @@ static int option_take(int found, char **argv, struct record_options *options)
 	case OPTION_TRIGGER:
 		return trigger_rule_parse(optarg, &rule) ?:
 			       vector_push(&options->collector.triggers, rule);
+	case OPTION_KERNELS:
+		options->kernels = true;
+		return 0;
 	case OPTION_NO_AGENT:
 		options->no_agent = true;
 		return 0;

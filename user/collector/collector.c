@@ -16,12 +16,14 @@
 #include "base/text.h"
 #include "collector/follower.h"
 #include "collector/hold.h"
+#include "collector/injector.h"
 #include "collector/targets.h"
 
 #define DRAIN_EVERY_MS 50
 #define RING_SIZE_DEFAULT (32 << 20)
 #define CPUS_PER_RING 16
 #define TRIGGERED_MAX 100
+#define LAST_FLUSH_NS SECOND
 #define CONTINUE (END_BY_SIGNAL + 1)
 
 struct collector {
@@ -45,6 +47,7 @@ struct collector {
 	struct prober *prober;
 	struct hold_guardian *guardian;
 	struct follower *follower;
+	struct injector *injector;
 };
 
 static bool is_system_wide(const struct collector_options *options)
@@ -107,7 +110,7 @@ static int capture_start(struct collector *collector)
 	    (collector->trigger || !options->triggers.count))
 		collector->recorder = recorder_new(&(struct recorder_options){
 			collector->programs, collector->writer, collector->actions,
-			options->patterns, collector->trigger });
+			options->patterns, options->kernels_agent != NULL, collector->trigger });
 	return collector->recorder ? 0 : -ENOMEM;
 }
 
@@ -115,8 +118,12 @@ static int following_start(struct collector *collector)
 {
 	const struct collector_options *options = collector->options;
 	const bool hazard = collector->self_test.returns_kill_filtered;
-	const struct prober_options prober = { options->selection, !hazard, options->patterns,
-					       collector->actions, options->cgroup };
+	const struct prober_options prober = { options->selection,
+					       !hazard,
+					       options->kernels_agent != NULL,
+					       options->patterns,
+					       collector->actions,
+					       options->cgroup };
 	const struct follower_options follower = { options->launch != NULL, hazard,
 						   entry_only_api(options) };
 
@@ -225,6 +232,11 @@ static int collector_start(struct collector *collector)
 	error = patterns_check(options);
 	if (error)
 		return error;
+	if (options->kernels_agent && options->pids.count) {
+		collector->injector = injector_new(options->kernels_agent, collector->recorder);
+		if (!collector->injector)
+			return -ENOMEM;
+	}
 	error = follower_start(collector->follower);
 	if (error)
 		return log_error(error, "cannot start a thread: %s.", strerror(-error));
@@ -272,6 +284,19 @@ static void trigger_heed(struct collector *collector)
 		collector->recorder,
 		"the trigger has saved %d snapshots, and saves no more; give it a longer time.",
 		TRIGGERED_MAX);
+}
+
+/* Only what the user named, and descendants that have shown by a call that they use CUDA. */
+static void callers_inject(struct collector *collector)
+{
+	pid_list callers;
+
+	recorder_take_callers(collector->recorder, &callers);
+	vector_for_each(pid, &callers) {
+		if (collector->injector)
+			injector_add(collector->injector, *pid);
+	}
+	vector_free(&callers);
 }
 
 static int signal_take(struct collector *collector)
@@ -324,6 +349,7 @@ static int collector_step(struct collector *collector)
 	if (error)
 		return error;
 	trigger_heed(collector);
+	callers_inject(collector);
 	if (store_is_short(collector->store))
 		recorder_note(
 			collector->recorder,
@@ -360,6 +386,16 @@ static void doubts_note(struct collector *collector, uint64_t missed)
 			"processes that loaded CUDA but made no call once probed: %s. Calls in their first "
 			"milliseconds would be missing; 'bpftrace-gpu -- COMMAND' sees them all.",
 			text_count(totals.silent).text);
+	if (totals.agentless)
+		recorder_note(
+			recorder, "--kernels: processes in which no agent started CUPTI: %s. %s",
+			text_count(totals.agentless).text,
+			collector->options->pids.count ?
+				"Trace for longer." :
+			collector->options->launch ?
+				"CUDA never started in them, or " CUDA_INJECTION_VARIABLE
+				" named another tool." :
+				"-a loads nothing into a process: name it with -p, or start it with what 'bpftrace-gpu env' prints.");
 	if (missed)
 		recorder_note(
 			recorder,
@@ -396,6 +432,11 @@ static int collector_finish(struct collector *collector)
 
 	__atomic_store_n(&collector->programs->switches->stopped, 1, __ATOMIC_SEQ_CST);
 	end_ns = clock_now();
+	while (recorder_awaits_agents(collector->recorder, end_ns) &&
+	       clock_now() < end_ns + LAST_FLUSH_NS)
+		clock_sleep(5 * MILLISECOND);
+	injector_free(collector->injector);
+	collector->injector = NULL;
 	follower_stop(collector->follower);
 	/* This also waits for the programs that are still running. */
 	links_wait(collector->links);
@@ -412,6 +453,7 @@ static int collector_finish(struct collector *collector)
 
 static void collector_clear(struct collector *collector)
 {
+	injector_free(collector->injector);
 	follower_free(collector->follower);
 	hold_guardian_free(collector->guardian);
 	prober_free(collector->prober);

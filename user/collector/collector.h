@@ -17,6 +17,7 @@ struct collector_options {
 	const struct cgroup *cgroup;
 
 	struct call_selection selection;
+	const char *kernels_agent; /* its path, for true GPU times; else NULL */
 	marker_patterns *patterns; /* what they match is counted in them */
 	trigger_rules triggers;
 	uint64_t trigger_rest_ns; /* the least time between two triggered snapshots */

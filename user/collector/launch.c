@@ -13,6 +13,7 @@
 
 #include "base/log.h"
 #include "base/output_file.h"
+#include "activity.h"
 #include "markers.h"
 
 struct launch {
@@ -41,20 +42,23 @@ static int become_sudo_caller(void)
 }
 
 /* Each variable names one library, and one that is set is somebody's choice. */
-static void agent_offer(const char *agent)
+static void agent_offer(const struct agent_offer *agent)
 {
-	if (access(agent, R_OK)) {
-		log_errno(
-			"NVTX and ITT markers will be missing, as the command's user cannot read %s",
-			agent);
+	if ((agent->for_markers || agent->for_kernels) && access(agent->path, R_OK)) {
+		log_errno("the command runs without the agent, as its user cannot read %s",
+			  agent->path);
 		return;
 	}
-	setenv(NVTX_VARIABLE, agent, 0);
-	setenv(ITT_VARIABLE, agent, 0);
+	if (agent->for_markers) {
+		setenv(NVTX_VARIABLE, agent->path, 0);
+		setenv(ITT_VARIABLE, agent->path, 0);
+	}
+	if (agent->for_kernels)
+		setenv(CUDA_INJECTION_VARIABLE, agent->path, 0);
 }
 
 static void __attribute__((noreturn))
-child_run(char *const *command, const char *agent, int channel)
+child_run(char *const *command, const struct agent_offer *agent, int channel)
 {
 	int error;
 
@@ -63,8 +67,7 @@ child_run(char *const *command, const char *agent, int channel)
 	if (!become_sudo_caller()) {
 		/* In case the tracer and the guardian of its holds are killed together. */
 		prctl(PR_SET_PDEATHSIG, SIGCONT);
-		if (agent)
-			agent_offer(agent);
+		agent_offer(agent);
 		execvp(command[0], command);
 	}
 	error = errno;
@@ -72,7 +75,7 @@ child_run(char *const *command, const char *agent, int channel)
 	_exit(error == ENOENT ? 127 : 126);
 }
 
-int launch_new(char *const *command, const char *agent, struct launch **result)
+int launch_new(char *const *command, const struct agent_offer *agent, struct launch **result)
 {
 	struct launch *launch = malloc(sizeof(*launch));
 	int ends[2], error = 0;

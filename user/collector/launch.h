@@ -4,11 +4,16 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+struct agent_offer {
+	const char *path;
+	bool for_markers;
+	bool for_kernels;
+};
+
 struct launch;
 
-/* Forks, with the signal mask and limits of this moment. The child waits. It is given the @agent,
- * unless that is NULL. Logs what goes wrong. */
-int launch_new(char *const *command, const char *agent, struct launch **launch);
+/* Forks, with the signal mask and limits of this moment. The child waits. Logs what goes wrong. */
+int launch_new(char *const *command, const struct agent_offer *agent, struct launch **launch);
 /* A command that was started runs on. */
 void launch_free(struct launch *launch);
 

@@ -30,14 +30,15 @@ static void function_complain(const char *function, const char *cause, void *con
 }
 
 struct marker_prober *marker_prober_new(marker_patterns *patterns, struct marker_actions *actions,
-					struct links *links, struct recorder *recorder)
+					bool wants_activity, struct links *links,
+					struct recorder *recorder)
 {
 	struct marker_prober *prober = malloc(sizeof(*prober));
 
 	if (!prober)
 		return NULL;
-	*prober = (struct marker_prober){ { patterns, actions, demangler_new(), function_complain,
-					    prober },
+	*prober = (struct marker_prober){ { patterns, actions, demangler_new(), wants_activity,
+					    function_complain, prober },
 					  links,
 					  recorder,
 					  {} };

@@ -7,7 +7,8 @@ struct marker_prober;
 
 /* Borrows all that it is given. */
 struct marker_prober *marker_prober_new(marker_patterns *patterns, struct marker_actions *actions,
-					struct links *links, struct recorder *recorder);
+					bool wants_activity, struct links *links,
+					struct recorder *recorder);
 void marker_prober_free(struct marker_prober *prober);
 
 /* Gives a link to the markers of a mapped file, or NULL in *@link if it has none. */

@@ -141,7 +141,8 @@ struct prober *prober_new(const struct prober_options *options, struct programs 
 	sigemptyset(&signals);
 	sigaddset(&signals, LEASE_SIGNAL);
 	prober->watcher = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
-	prober->markers = marker_prober_new(options->patterns, options->actions, links, recorder);
+	prober->markers = marker_prober_new(options->patterns, options->actions, options->kernels,
+					    links, recorder);
 	if (prober->watcher < 0 || !prober->markers) {
 		prober_free(prober);
 		return NULL;

@@ -10,6 +10,7 @@
 struct prober_options {
 	struct call_selection selection;
 	bool may_share; /* probes that others hit too would not kill them */
+	bool kernels;
 	marker_patterns *patterns;
 	struct marker_actions *actions;
 	const struct cgroup *cgroup; /* processes outside it are left alone; may be NULL */

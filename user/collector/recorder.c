@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "collector/activities.h"
 #include "collector/markers.h"
 
 #define NOTES_MAX 100
@@ -31,6 +32,9 @@ struct recorder {
 	int64_t patient_after_ns;
 	struct recorder_totals totals;
 	VECTOR(char *) notes;
+	bool kernels;
+	int64_t end_ns; /* of the trace, once that is known */
+	pid_list callers;
 	struct target *targets[PROCESSES_MAX];
 };
 
@@ -43,6 +47,8 @@ struct recorder *recorder_new(const struct recorder_options *options)
 	recorder->programs = options->programs;
 	recorder->writer = options->writer;
 	recorder->trigger = options->trigger;
+	recorder->kernels = options->kernels;
+	recorder->end_ns = INT64_MAX;
 	recorder->decoding = (struct marker_decoding){ .actions = options->actions,
 						       .patterns = options->patterns };
 	recorder->kinds = call_kinds_new();
@@ -60,6 +66,7 @@ void recorder_free(struct recorder *recorder)
 	vector_for_each(note, &recorder->notes)
 		free(*note);
 	vector_free(&recorder->notes);
+	vector_free(&recorder->callers);
 	free(recorder->kinds);
 	free(recorder);
 }
@@ -196,10 +203,34 @@ static int call_take(struct recorder *recorder, struct target *target, struct tr
 			trigger_show(recorder, target, .type = ITEM_CALL, .tid = thread->thread.tid,
 				     .call = call);
 	recorder->totals.calls += !error;
-	return error;
+	if (error || target->has_called)
+		return error;
+	target->has_called = true;
+	return recorder->kernels ? vector_push(&recorder->callers, (pid_t)target->process.pid) : 0;
 }
 
-struct marker_owner {
+static void note_add(struct recorder *recorder, const char *text)
+{
+	char *copy;
+
+	if (recorder->notes.count > NOTES_MAX)
+		return;
+	vector_for_each(note, &recorder->notes) {
+		if (strcmp(*note, text) == 0)
+			return;
+	}
+	if (recorder->notes.count == NOTES_MAX)
+		text = "there were more problems of these kinds than are listed.";
+	log_message("%s", text);
+	copy = strdup(text);
+	if (!copy || vector_push(&recorder->notes, copy)) {
+		free(copy);
+		recorder->error = -ENOMEM;
+	}
+	recorder->error = recorder->error ?: capture_write_note(recorder->writer, text);
+}
+
+struct owner {
 	struct recorder *recorder;
 	struct target *target;
 	struct thread *thread;
@@ -207,7 +238,7 @@ struct marker_owner {
 
 static int marker_take(const struct marker *marker, void *context)
 {
-	const struct marker_owner *owner = context;
+	const struct owner *owner = context;
 	struct recorder *recorder = owner->recorder;
 
 	recorder->totals.markers++;
@@ -216,6 +247,54 @@ static int marker_take(const struct marker *marker, void *context)
 		       trigger_show(recorder, owner->target, .type = ITEM_MARKER,
 				    .tid = owner->thread->tid, .marker = *marker);
 }
+
+static int activity_take(const struct activity *activity, void *context)
+{
+	const struct owner *owner = context;
+
+	if ((activity->submitted_ns ?: activity->start_ns) > owner->recorder->end_ns)
+		return 0;
+	return target_introduce(owner->recorder, owner->target) ?:
+		       capture_write_activity(owner->recorder->writer, &owner->target->process,
+					      activity);
+}
+
+static int coverage_take(const struct coverage *whole, void *context)
+{
+	const struct owner *owner = context;
+	int64_t *early_ns = &owner->target->early_coverage_ns;
+	struct coverage coverage = *whole;
+
+	coverage.to_ns = MAX(MIN(coverage.to_ns, owner->recorder->end_ns), coverage.from_ns);
+
+	/* An agent in a process that has yet to use CUDA is no reason to write about it. */
+	if (!target_is_written(owner->target) && coverage.is_whole) {
+		*early_ns = *early_ns ?: coverage.from_ns;
+		return 0;
+	}
+	if (*early_ns && coverage.is_whole)
+		coverage.from_ns = *early_ns;
+	*early_ns = 0;
+	owner->recorder->totals.lost += coverage.lost;
+	return target_introduce(owner->recorder, owner->target) ?:
+		       capture_write_coverage(owner->recorder->writer, &owner->target->process,
+					      &coverage);
+}
+
+static void excuse_take(const char *cause, void *context)
+{
+	const struct owner *owner = context;
+	char text[1024];
+
+	snprintf(text, sizeof(text), "--kernels, in process %u: %s", owner->target->process.pid,
+		 cause);
+	owner->target->excused = true;
+	note_add(owner->recorder, text);
+}
+
+#define ACTIVITY_SINK(recorder, target)                                      \
+	(&(struct activity_sink){ activity_take, coverage_take, excuse_take, \
+				  &(struct owner){ recorder, target, NULL } })
 
 static void thread_free(void *pointer)
 {
@@ -243,6 +322,8 @@ static int record_take(const void *data, size_t size, void *context)
 		return -ENOMEM;
 	if (record->type == RECORD_LOSS)
 		return loss_write(recorder, target, &((const struct loss_record *)data)->loss);
+	if (record->type == RECORD_ACTIVITY)
+		return activities_decode(ACTIVITY_SINK(recorder, target), target, data, size);
 	if (record->type == RECORD_THREAD_END) {
 		thread_free(table_remove(&target->threads, record->tid));
 		if (!target_is_written(target))
@@ -261,12 +342,14 @@ static int record_take(const void *data, size_t size, void *context)
 		struct marker_decoding decoding = recorder->decoding;
 
 		decoding.visit = marker_take;
-		decoding.context = &(struct marker_owner){ recorder, target, &thread->thread };
+		decoding.context = &(struct owner){ recorder, target, &thread->thread };
 		return markers_decode(&decoding, target, &thread->marker_text, data);
 	}
 	if (record->type == RECORD_NAME)
 		return kernel_names_take_piece(target, &thread->kernel_name, data);
-	thread->thread = (struct thread){ .tid = record->tid, .born_ns = (int64_t)named->time_ns };
+	thread->thread = (struct thread){ .tid = record->tid,
+					  .inner_tid = named->inner_tid,
+					  .born_ns = (int64_t)named->time_ns };
 	memcpy(thread->thread.name, named->name, sizeof(thread->thread.name) - 1);
 	return 0;
 }
@@ -360,27 +443,6 @@ bool recorder_triggered(struct recorder *recorder, char cause[TRIGGER_CAUSE_SIZE
 	return fired;
 }
 
-static void note_add(struct recorder *recorder, const char *text)
-{
-	char *copy;
-
-	if (recorder->notes.count > NOTES_MAX)
-		return;
-	vector_for_each(note, &recorder->notes) {
-		if (strcmp(*note, text) == 0)
-			return;
-	}
-	if (recorder->notes.count == NOTES_MAX)
-		text = "there were more problems of these kinds than are listed.";
-	log_message("%s", text);
-	copy = strdup(text);
-	if (!copy || vector_push(&recorder->notes, copy)) {
-		free(copy);
-		recorder->error = -ENOMEM;
-	}
-	recorder->error = recorder->error ?: capture_write_note(recorder->writer, text);
-}
-
 void recorder_note(struct recorder *recorder, const char *format, ...)
 {
 	va_list arguments;
@@ -392,6 +454,64 @@ void recorder_note(struct recorder *recorder, const char *format, ...)
 	pthread_mutex_lock(&recorder->lock);
 	note_add(recorder, text);
 	pthread_mutex_unlock(&recorder->lock);
+}
+
+static struct target *target_of_pid(const struct recorder *recorder, pid_t pid)
+{
+	for (uint32_t i = 0; i < programs_slots_used(recorder->programs); i++) {
+		struct target *target = recorder->targets[i];
+
+		if (target && target->process.pid == (uint32_t)pid && target->has_called &&
+		    target_is_live(target))
+			return target;
+	}
+	return NULL;
+}
+
+void recorder_note_of(struct recorder *recorder, pid_t pid, const char *cause)
+{
+	struct target *target;
+
+	pthread_mutex_lock(&recorder->lock);
+	target = target_of_pid(recorder, pid);
+	if (target)
+		excuse_take(cause, &(struct owner){ recorder, target, NULL });
+	pthread_mutex_unlock(&recorder->lock);
+}
+
+bool recorder_is_tracing(struct recorder *recorder, pid_t pid)
+{
+	bool is_tracing;
+
+	pthread_mutex_lock(&recorder->lock);
+	is_tracing = target_of_pid(recorder, pid);
+	pthread_mutex_unlock(&recorder->lock);
+	return is_tracing;
+}
+
+void recorder_take_callers(struct recorder *recorder, pid_list *pids)
+{
+	pthread_mutex_lock(&recorder->lock);
+	*pids = recorder->callers;
+	recorder->callers = (pid_list){};
+	pthread_mutex_unlock(&recorder->lock);
+}
+
+bool recorder_awaits_agents(struct recorder *recorder, int64_t time_ns)
+{
+	bool awaits = false;
+
+	pthread_mutex_lock(&recorder->lock);
+	recorder->end_ns = time_ns;
+	rings_drain(recorder, true);
+	for (uint32_t i = 0; !awaits && i < programs_slots_used(recorder->programs); i++) {
+		const struct target *target = recorder->targets[i];
+
+		awaits = target && target_is_live(target) && activities_are_due(target, time_ns);
+	}
+	awaits &= !recorder->error;
+	pthread_mutex_unlock(&recorder->lock);
+	return awaits;
 }
 
 struct target *recorder_target(struct recorder *recorder, uint32_t slot)
@@ -459,7 +579,11 @@ void recorder_end_target(struct recorder *recorder, struct target *target)
 	const int64_t end_ns = (int64_t)target->slot->ended_ns;
 
 	pthread_mutex_lock(&recorder->lock);
-	recorder->error = recorder->error ?: loss_collect(recorder, target);
+	recorder->error = recorder->error			 ?:
+				  loss_collect(recorder, target) ?:
+				  activities_finish(ACTIVITY_SINK(recorder, target), target);
+	recorder->totals.agentless += recorder->kernels && target->has_called && !target->excused &&
+				      !activities_were_heard(target);
 	if (target_is_written(target) && end_ns && !recorder->error)
 		recorder->error =
 			capture_write_process_end(recorder->writer, &target->process, end_ns);
@@ -473,6 +597,7 @@ void recorder_end_target(struct recorder *recorder, struct target *target)
 	table_clear(&target->threads, thread_free);
 	kernel_names_clear(target);
 	markers_clear(target);
+	activities_clear(target);
 	free(target->early_gap_file);
 	free(target->labels);
 	free(target);

@@ -12,6 +12,7 @@ struct recorder_totals {
 	uint64_t markers;
 	uint64_t lost;
 	uint64_t processes; /* that are in the capture */
+	uint64_t agentless; /* with --kernels: made calls, but had no agent and no reason given */
 	uint64_t silent;    /* probed late, and ended without a call that we saw */
 };
 
@@ -22,6 +23,7 @@ struct recorder_options {
 	struct capture_writer *writer;
 	const struct marker_actions *actions;
 	const marker_patterns *patterns;
+	bool kernels;
 	struct trigger *trigger; /* may be NULL */
 };
 
@@ -43,6 +45,15 @@ bool recorder_triggered(struct recorder *recorder, char cause[TRIGGER_CAUSE_SIZE
 /* Says it on the terminal and keeps it in the capture; once, however often it is said. */
 void recorder_note(struct recorder *recorder, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+
+/* The same, for why process @pid has no GPU records. */
+void recorder_note_of(struct recorder *recorder, pid_t pid, const char *cause);
+
+/* Moves the pids of those that have made their first call since the last time to @pids. */
+void recorder_take_callers(struct recorder *recorder, pid_list *pids);
+bool recorder_is_tracing(struct recorder *recorder, pid_t pid);
+/* The trace ends at @time_ns. Drains, and tells whether some agent has more from before then. */
+bool recorder_awaits_agents(struct recorder *recorder, int64_t time_ns);
 
 /* The target in a slot that is in use. NULL when out of memory. */
 struct target *recorder_target(struct recorder *recorder, uint32_t slot);

@@ -34,6 +34,10 @@ struct target {
 	struct table threads;
 	struct table kernels;
 	struct marker_state *markers;
+	struct activity_state *activities;
+	int64_t early_coverage_ns; /* kept like @early_gap */
+	bool has_called;
+	bool excused;	/* the user has been told why it has no GPU records */
 	bool has_agent; /* which reports the NVTX calls */
 
 	/* The follower's own. */

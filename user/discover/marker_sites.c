@@ -136,6 +136,11 @@ static int usdt_visit(const struct usdt_probe *probe, void *context)
 		finder->found->is_agent = true;
 		return usdt_add(finder, probe, READS(AGENT) | COOKIE_SENDS, NULL);
 	}
+	if (strcmp(probe->provider, AGENT_PROVIDER) == 0 &&
+	    strcmp(probe->name, ACTIVITY_PROBE) == 0)
+		return finder->search->wants_activity ?
+			       usdt_add(finder, probe, READS(ACTIVITY), NULL) :
+			       0;
 	snprintf(name, sizeof(name), "%s:%s", probe->provider, probe->name);
 	vector_for_each(pattern, finder->search->patterns) {
 		const struct marker_action action = pattern_action(pattern, SOURCE_USDT, name);

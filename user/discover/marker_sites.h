@@ -11,6 +11,7 @@ struct marker_search {
 	marker_patterns *patterns; /* their counts go up */
 	struct marker_actions *actions;
 	struct demangler *demangler;
+	bool wants_activity; /* the probe that sets the agent's CUPTI client going */
 	/* Told of a function that cannot be probed as asked, with the cause and what follows. */
 	void (*complain)(const char *function, const char *cause, void *context);
 	void *context;

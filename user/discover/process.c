@@ -9,6 +9,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/table.h"
 
 #define STATUS_SIZE_MAX (1 << 20) /* it lists every group */
@@ -131,6 +132,20 @@ void mapping_link(pid_t pid, const struct mapping *mapping, char path[MAPPING_LI
 {
 	snprintf(path, MAPPING_LINK_SIZE, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid,
 		 mapping->start, mapping->end);
+}
+
+int64_t process_clock_offset(pid_t pid)
+{
+	size_t size;
+	char *text = process_read(pid, "timens_offsets", 256, &size), *end;
+	uint64_t nanos = 0;
+
+	if (text) {
+		nanos = strtoull(status_value(text, "monotonic"), &end, 10) * SECOND;
+		nanos += strtoull(end, NULL, 10);
+	}
+	free(text);
+	return (int64_t)nanos % (1LL << 60);
 }
 
 int process_list_all(pid_list *pids)

@@ -44,6 +44,9 @@ bool mapping_parse(char *line, struct mapping *mapping);
 #define MAPPING_LINK_SIZE 64
 void mapping_link(pid_t pid, const struct mapping *mapping, char path[MAPPING_LINK_SIZE]);
 
+/* What its time namespace adds to CLOCK_MONOTONIC. */
+int64_t process_clock_offset(pid_t pid);
+
 int process_list_all(pid_list *pids);
 /* Appends every descendant of those in @pids that is not yet there. */
 int process_list_descendants(pid_list *pids);

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "analysis/summary.h"
 #include "export/names.h"
 
 static void source_write(struct json_stream *json, enum marker_source source, const char *domain)
@@ -18,6 +19,8 @@ static void source_write(struct json_stream *json, enum marker_source source, co
 static int series_write(struct exporter *exporter, const struct process *process,
 			const struct frame_series *series, size_t first, lanes *used)
 {
+	static const char *const bounds[] = { "", ",\"bound\":\"gpu\"", ",\"bound\":\"host\"" };
+	const struct process_summary *summary = table_get(&exporter->summaries, process->serial);
 	char title[TRACK_NAME_SIZE + 16] = "Frames of ";
 	struct json_stream *json = exporter->json;
 
@@ -40,6 +43,9 @@ static int series_write(struct exporter *exporter, const struct process *process
 		source_write(json, series->source, series->domain);
 		json_raw(json, ",\"index\":");
 		json_unsigned(json, frame - series->frames.items);
+		if (summary && series == summary->gpu.frames)
+			json_raw(json, bounds[gpu_times_bound(&summary->gpu,
+							      frame - series->frames.items)]);
 		json_raw(json, frame->unfinished ? ",\"unfinished\":true}}" : "}}");
 	}
 	return json->error;

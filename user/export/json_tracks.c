@@ -82,7 +82,10 @@ uint32_t gpu_tid(struct exporter *exporter, const struct process *process,
 
 	if (tid && is_new) {
 		track_name(track, name);
-		lane_name_write(exporter, process, tid, name, pending ? " pending" : " timers",
+		lane_name_write(exporter, process, tid, name,
+				pending				  ? " pending" :
+				track->kind == TRACK_CUPTI_STREAM ? "" :
+								    " timers",
 				lane);
 	}
 	return tid;

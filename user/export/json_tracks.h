@@ -15,6 +15,7 @@ struct process_tracks {
 struct exporter {
 	struct json_stream *json;
 	const struct frame_index *frames;
+	struct table summaries; /* by serial */
 	int64_t base_ns;
 	int64_t from_ns;
 	uint32_t blocks_used;

@@ -20,7 +20,9 @@ void track_name(const struct gpu_track *track, char name[TRACK_NAME_SIZE])
 	const bool known = track->device != DEVICE_UNKNOWN;
 	int length = known ? sprintf(name, "GPU %d", track->device) : sprintf(name, "GPU");
 
-	if (track->kind == TRACK_STREAM)
+	if (track->kind == TRACK_CUPTI_STREAM)
+		length += sprintf(name + length, " CUPTI stream %u", track->cupti_stream);
+	else if (track->kind == TRACK_STREAM)
 		length += sprintf(name + length, " stream %u", track->number);
 	else if (track->kind == TRACK_LEGACY_STREAM || track->kind == TRACK_THREAD_STREAM)
 		length += sprintf(name + length, " default stream");
@@ -105,4 +107,15 @@ const char *frame_name(const struct frame_series *series)
 void series_name(const struct frame_series *series, char name[TRACK_NAME_SIZE])
 {
 	sprintf(name, "%.160s (%s)", frame_name(series), source_names[series->source]);
+}
+
+const char *activity_name(const struct activity *activity)
+{
+	static const char *const copies[DIRECTION_COUNT] = { "Memcpy",	    "Memcpy HtoH",
+							     "Memcpy HtoD", "Memcpy DtoH",
+							     "Memcpy DtoD", "Memcpy PtoP" };
+
+	if (activity->kind == ACTIVITY_KERNEL)
+		return activity->kernel ? activity->kernel->text : UNNAMED_KERNEL;
+	return activity->kind == ACTIVITY_COPY ? copies[activity->direction] : "Memset";
 }

@@ -6,6 +6,7 @@
 #include "timeline/timeline.h"
 
 #define TRACK_NAME_SIZE 192
+#define UNNAMED_KERNEL "(a kernel whose name was lost)"
 #define PROCESS_NAME_SIZE 256
 #define TIMER_NAME_SIZE 128
 
@@ -23,3 +24,4 @@ const char *pending_name(const struct gpu_pending *span);
 const char *frame_name(const struct frame_series *series);
 /* "train_step (function)". May hold any bytes. */
 void series_name(const struct frame_series *series, char name[TRACK_NAME_SIZE]);
+const char *activity_name(const struct activity *activity);

@@ -29,13 +29,13 @@ static void operations_write(struct json_stream *json, const struct gpu_track *t
 
 /* The two ends bind to whichever slice holds their time, and an arrow cannot point back. */
 static void arrow_write(struct exporter *exporter, const struct process *process,
-			const struct submission *from, const struct gpu_timer *timer, uint32_t tid)
+			const struct submission *from, int64_t start_ns, int64_t end_ns,
+			uint32_t tid)
 {
-	const int64_t times[] = { from->start_ns + 1,
-				  MAX(from->start_ns + 1, timer->start_ns) + 1 };
+	const int64_t times[] = { from->start_ns + 1, MAX(from->start_ns + 1, start_ns) + 1 };
 	struct json_stream *json = exporter->json;
 
-	if (from->start_ns < exporter->base_ns || times[1] >= timer->start_ns + timer->duration_ns)
+	if (from->start_ns < exporter->base_ns || times[1] >= end_ns)
 		return;
 	exporter->flows_used++;
 	for (int end = 0; end < 2; end++) {
@@ -81,7 +81,45 @@ static int on_timer(void *context, const struct process *process, const struct g
 	}
 	json_raw(json, "}}");
 	for (size_t i = timer->submission_count; i--;)
-		arrow_write(exporter, process, &timer->submissions[i], timer, tid);
+		arrow_write(exporter, process, &timer->submissions[i], timer->start_ns,
+			    timer->start_ns + timer->duration_ns, tid);
+	return json->error;
+}
+
+static int on_slice(void *context, const struct process *process, const struct gpu_slice *slice)
+{
+	static const char *const categories[ACTIVITY_KIND_COUNT] = { "kernel", "gpu_memcpy",
+								     "gpu_memset" };
+	const struct activity *activity = &slice->activity;
+	struct exporter *exporter = context;
+	struct json_stream *json = exporter->json;
+	uint32_t tid;
+
+	if (activity->start_ns < exporter->base_ns)
+		return 0;
+	tid = gpu_tid(exporter, process, slice->track, false, slice->lane);
+	if (!tid)
+		return -ENOMEM;
+	slice_begin(exporter, categories[activity->kind], process, tid, activity->start_ns,
+		    activity->end_ns);
+	json_string(json, activity_name(activity));
+	json_raw(json, ",\"args\":{\"device\":");
+	json_unsigned(json, activity->device);
+	json_raw(json, ",\"stream\":");
+	json_unsigned(json, activity->stream);
+	if (slice->call.correlation) {
+		json_raw(json, ",\"correlation\":");
+		json_unsigned(json, slice->call.correlation);
+	}
+	if (activity->kind != ACTIVITY_KERNEL) {
+		json_raw(json, ",\"bytes\":");
+		json_unsigned(json, activity->bytes);
+	}
+	origin_write(json, &slice->origin);
+	json_raw(json, activity->in_graph ? ",\"graph\":true}}" : "}}");
+	if (slice->call.correlation)
+		arrow_write(exporter, process, &slice->call, activity->start_ns, activity->end_ns,
+			    tid);
 	return json->error;
 }
 
@@ -105,7 +143,7 @@ static int on_pending(void *context, const struct process *process, const struct
 }
 
 static int gap_write(struct exporter *exporter, const struct process *process,
-		     const struct gap *gap)
+		     const struct gap *gap, uint64_t dropped)
 {
 	struct process_tracks *tracks = table_get(&exporter->processes, process->serial);
 	struct json_stream *json = exporter->json;
@@ -120,6 +158,9 @@ static int gap_write(struct exporter *exporter, const struct process *process,
 	if (gap->lost) {
 		json_raw(json, "\"lost events\",\"args\":{\"lost\":");
 		json_unsigned(json, gap->lost);
+	} else if (!gap->file) {
+		json_raw(json, "\"dropped GPU records\",\"args\":{\"dropped\":");
+		json_unsigned(json, dropped);
 	} else {
 		json_raw(json, "\"not yet probed\",\"args\":{\"file\":");
 		json_string(json, gap->file);
@@ -193,7 +234,15 @@ static int on_item(void *context, const struct item *item)
 	case ITEM_GAP:
 		return item->gap.to_ns < exporter->from_ns ?
 			       0 :
-			       gap_write(exporter, item->process, &item->gap);
+			       gap_write(exporter, item->process, &item->gap, 0);
+	case ITEM_COVERAGE:
+		if (item->coverage.is_whole || item->coverage.to_ns < exporter->from_ns)
+			return 0;
+		return gap_write(exporter, item->process,
+				 &(struct gap){ .from_ns = item->coverage.from_ns,
+						.to_ns = item->coverage.to_ns,
+						.lost = item->coverage.lost },
+				 item->coverage.dropped);
 	case ITEM_PROCESS:
 		return process_write(exporter, item->process);
 	case ITEM_PROCESS_END:
@@ -228,6 +277,7 @@ static void anomalies_write(const struct exporter *exporter, const struct summar
 static void other_data_write(const struct exporter *exporter, const struct summary *summary)
 {
 	struct json_stream *json = exporter->json;
+	uint64_t dropped = 0;
 
 	json_reserve(json);
 	json_raw(json,
@@ -238,6 +288,10 @@ static void other_data_write(const struct exporter *exporter, const struct summa
 	json_raw(json, "\",\"lost_events\":");
 	json_unsigned(json, summary->lost);
 	json_raw(json, summary->survey.finished ? ",\"finished\":true" : ",\"finished\":false");
+	vector_for_each(process, &summary->processes)
+		dropped += (*process)->gpu.dropped;
+	json_raw(json, ",\"dropped_gpu_records\":");
+	json_unsigned(json, dropped);
 	anomalies_write(exporter, summary);
 	label_write(json, ",\"host\":", summary->info.host);
 	label_write(json, ",\"kernel\":", summary->info.kernel);
@@ -263,19 +317,25 @@ int perfetto_json_write(struct capture_reader *reader, const struct summary *sum
 		.item = on_item,
 		.call = on_call,
 		.timer = on_timer,
+		.slice = on_slice,
 		.pending = on_pending,
 		.context = &exporter,
 		.ranges = { .phase = json_phase_write, .context = &exporter },
 	};
-	int error, closing;
+	int error = 0, closing;
 
 	if (!exporter.json)
 		return -ENOMEM;
 	json_raw(exporter.json, "{\"traceEvents\":");
 	json_array_begin(exporter.json);
-	error = timeline_replay(reader, summary->frames, &sink);
+	vector_for_each(process, &summary->processes)
+		error = error ?:
+				table_put(&exporter.summaries, (*process)->process.serial,
+					  *process);
+	error = error ?: timeline_replay(reader, summary->frames, &sink);
 	other_data_write(&exporter, summary);
 	table_clear(&exporter.processes, process_tracks_free);
+	table_clear(&exporter.summaries, NULL);
 	closing = json_stream_close(exporter.json);
 	return error ?: closing;
 }

@@ -42,9 +42,7 @@ static void difference_write(struct report *report, const struct process_summary
 		fputs("in ", report->out);
 		report_text(report, share->call->name, BRIEF_NAME_LENGTH);
 	} else {
-		fputs(share->kind == SHARE_GPU ? "on the GPU, by the program's timers" :
-						 "outside CUDA calls",
-		      report->out);
+		fputs(share->kind == SHARE_GPU ? "on the GPU" : "outside CUDA calls", report->out);
 	}
 	fprintf(report->out, " (%s against %s", text_duration((double)share->nanos).text,
 		text_duration((double)share->usual_nanos).text);
@@ -56,6 +54,7 @@ static void difference_write(struct report *report, const struct process_summary
 
 static void outliers_write(struct report *report, const struct process_summary *process)
 {
+	static const char *const bounds[] = { "", ", bound by the GPU", ", bound by the host" };
 	const struct frame_times *times = &process->frames;
 	const size_t shown = report_rows(report, times->outliers.count, BRIEF_OUTLIERS);
 
@@ -65,9 +64,10 @@ static void outliers_write(struct report *report, const struct process_summary *
 		const struct frame *frame = &main->series->frames.items[outlier->index];
 		const double length = (double)(frame->to_ns - frame->from_ns);
 
-		fprintf(report->out, "  Frame %zu took %s, %.1fx the median (frame %zu)\n",
+		fprintf(report->out, "  Frame %zu took %s, %.1fx the median (frame %zu)%s\n",
 			outlier->index, text_duration(length).text,
-			length / (double)MAX(main->p50_ns, 1), main->median_frame);
+			length / (double)MAX(main->p50_ns, 1), main->median_frame,
+			bounds[gpu_times_bound(&process->gpu, outlier->index)]);
 		for (size_t j = 0; j < MIN(outlier->differences.count, DIFFERENCES_SHOWN); j++)
 			difference_write(report, process, &outlier->differences.items[j]);
 	}

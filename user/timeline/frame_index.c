@@ -11,6 +11,7 @@
 struct frame_index {
 	struct table by_process;
 	struct table by_hash;
+	struct table covered;
 };
 
 static void series_free(struct frame_series *series)
@@ -29,11 +30,18 @@ static void series_list_free(void *pointer)
 	free(list);
 }
 
+static void covered_free(void *pointer)
+{
+	vector_free(&((struct covered *)pointer)->spans);
+	free(pointer);
+}
+
 void frame_index_free(struct frame_index *index)
 {
 	if (!index)
 		return;
 	table_clear(&index->by_process, series_list_free);
+	table_clear(&index->covered, covered_free);
 	table_clear(&index->by_hash, NULL);
 	free(index);
 }
@@ -112,6 +120,20 @@ static void series_list_finish(series_list *list)
 		vector_sort(&(*series)->frames, frame_compare);
 }
 
+static int coverage_add(struct frame_index *index, const struct item *item)
+{
+	struct covered *covered =
+		table_get_or_new(&index->covered, item->process->serial, sizeof(*covered));
+
+	return covered ? covered_add(covered, &item->coverage) : -ENOMEM;
+}
+
+const struct covered *frame_index_covered(const struct frame_index *index,
+					  const struct process *process)
+{
+	return index ? table_get(&index->covered, process->serial) : NULL;
+}
+
 int frame_index_new(struct capture_reader *reader, struct frame_index **result)
 {
 	struct frame_index *index = calloc(1, sizeof(*index));
@@ -123,7 +145,8 @@ int frame_index_new(struct capture_reader *reader, struct frame_index **result)
 
 	capture_reader_rewind(reader);
 	while (!error && (error = capture_reader_next(reader, &item)) > 0)
-		error = frame_finder_observe(finder, &item);
+		error = item.type == ITEM_COVERAGE ? coverage_add(index, &item) :
+						     frame_finder_observe(finder, &item);
 	frame_finder_free(finder);
 	if (error) {
 		frame_index_free(index);
@@ -150,9 +173,9 @@ const struct frame_series *frame_index_main(const struct frame_index *index,
 	return list ? list->items[0] : NULL;
 }
 
-int64_t frame_series_find(const struct frame_series *series, int64_t time_ns)
+int64_t frame_series_last_begun(const struct frame_series *series, int64_t time_ns)
 {
-	size_t low = 0, high = series ? series->frames.count : 0;
+	size_t low = 0, high = series->frames.count;
 
 	while (low < high) {
 		const size_t middle = low + (high - low) / 2;
@@ -162,5 +185,12 @@ int64_t frame_series_find(const struct frame_series *series, int64_t time_ns)
 		else
 			high = middle;
 	}
-	return low && series->frames.items[low - 1].to_ns >= time_ns ? (int64_t)low - 1 : NO_FRAME;
+	return (int64_t)low - 1;
+}
+
+int64_t frame_series_find(const struct frame_series *series, int64_t time_ns)
+{
+	const int64_t index = series ? frame_series_last_begun(series, time_ns) : NO_FRAME;
+
+	return index != NO_FRAME && series->frames.items[index].to_ns >= time_ns ? index : NO_FRAME;
 }

@@ -1,12 +1,13 @@
 /*
- * Every frame of a capture. Some are only known after the calls inside them, so attributing calls
- * to frames takes a pass of its own, and 24 bytes for each frame.
+ * Every frame of a capture, and the spans that CUPTI covers. Some are only known after the calls
+ * inside them, so attributing calls to frames takes a pass of its own, and 24 bytes for each frame.
  */
 #pragma once
 
 #include "base/table.h"
 #include "base/vector.h"
 #include "capture/reader.h"
+#include "timeline/coverage.h"
 
 #define NO_FRAME (-1)
 
@@ -40,6 +41,12 @@ const series_list *frame_index_series(const struct frame_index *index,
 const struct frame_series *frame_index_main(const struct frame_index *index,
 					    const struct process *process);
 
+/* NULL if CUPTI covers nothing of the process, or @index is NULL. */
+const struct covered *frame_index_covered(const struct frame_index *index,
+					  const struct process *process);
+
+/* NO_FRAME if none had begun by @time_ns. */
+int64_t frame_series_last_begun(const struct frame_series *series, int64_t time_ns);
 /* The last frame to begin by @time_ns, if it lasts until then; else NO_FRAME. @series may be NULL.
  */
 int64_t frame_series_find(const struct frame_series *series, int64_t time_ns);

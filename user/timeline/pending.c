@@ -7,6 +7,21 @@
 /* A synchronisation that finds nothing to wait for takes a few microseconds. */
 #define REAL_WAIT_NS (10 * MICROSECOND)
 
+static int span_emit(struct streams *streams, struct open_span *span, struct gpu_pending *pending)
+{
+	/* A call that began before the last span ended may be reported after it. */
+	const int lane = lanes_take(&span->ended, pending->from_ns, pending->to_ns);
+
+	if (lane == -E2BIG)
+		pending_go_blind(streams, pending->from_ns);
+	if (lane < 0)
+		return lane == -E2BIG ? 0 : lane;
+	pending->lane = lane;
+	return streams->sink->pending ?
+		       streams->sink->pending(streams->sink->context, streams->process, pending) :
+		       0;
+}
+
 static int span_close(struct streams *streams, struct open_span *span, int64_t to_ns,
 		      bool unfinished, const struct stream *stream)
 {
@@ -16,29 +31,34 @@ static int span_close(struct streams *streams, struct open_span *span, int64_t t
 				       .operations = OPERATIONS_UNKNOWN,
 				       .origin.frame = NO_FRAME,
 				       .unfinished = unfinished };
-	int lane;
+	const struct covered_span *covered;
+	int error = 0;
 
 	if (span->from_ns == NOT_OPEN)
 		return 0;
 	if (!span->track.number)
 		span->track.number = ++streams->tracks_used;
 	span->from_ns = NOT_OPEN;
-	/* A call that began before the last span ended may be reported after it. */
-	lane = lanes_take(&span->ended, pending.from_ns, pending.to_ns);
-	if (lane == -E2BIG)
-		pending_go_blind(streams, pending.from_ns);
-	if (lane < 0)
-		return lane == -E2BIG ? 0 : lane;
-	pending.lane = lane;
 	if (stream && !stream->has_unseen_work)
 		pending.operations = (int64_t)(stream->work_submitted - stream->work_reported);
 	if (stream && stream->seen_from_ns != NOT_OPEN)
 		pending.origin =
 			(struct origin){ frame_series_find(streams->frames, stream->seen_from_ns),
 					 stream->seen_phase };
-	if (!streams->sink->pending)
-		return 0;
-	return streams->sink->pending(streams->sink->context, streams->process, &pending);
+	to_ns = pending.to_ns;
+	/* Where CUPTI's record is whole, that takes the place of a bound. */
+	while (!error && (covered = covered_next(streams->covered, pending.from_ns)) &&
+	       covered->from_ns <= to_ns) {
+		pending.to_ns = covered->from_ns;
+		if (pending.from_ns < pending.to_ns)
+			error = span_emit(streams, span, &pending);
+		if (covered->to_ns >= to_ns)
+			return error;
+		pending.from_ns = covered->to_ns;
+		pending.to_ns = to_ns;
+		pending.operations = OPERATIONS_UNKNOWN;
+	}
+	return error ?: span_emit(streams, span, &pending);
 }
 
 static int stream_close(struct streams *streams, struct stream *stream, int64_t to_ns,

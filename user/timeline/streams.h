@@ -30,6 +30,7 @@ struct streams {
 	const struct process *process;
 	const struct timeline_sink *sink;
 	const struct frame_series *frames;
+	const struct covered *covered;
 	const struct phase *phase; /* of the call in hand */
 	struct table names;	   /* by handle */
 	struct order order;

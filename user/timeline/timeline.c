@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "capture/reader.h"
+#include "timeline/gpu_slices.h"
 #include "timeline/pending.h"
 #include "timeline/timers.h"
 
@@ -11,6 +12,8 @@
 #define WINDOW_TOTAL 131072
 #define WINDOW_MAX 32768
 #define WINDOW_MIN 512
+/* Calls are kept for CUPTI's records of them, which may be this many windows behind. */
+#define SLICE_WINDOWS 4
 /* A timer or frame that was running when we attached is drawn if it began at most this long before.
  */
 #define LOOK_BACK_NS (60 * SECOND)
@@ -23,6 +26,7 @@ struct process_model {
 	struct streams streams;
 	struct events events;
 	struct timers timers;
+	struct gpu_slices slices;
 	struct ranges *ranges;
 	int64_t gap_until_ns; /* a call that began before this raced calls that we did not see */
 	bool abandoned;
@@ -42,6 +46,7 @@ static void model_free(void *pointer)
 	struct process_model *model = pointer;
 
 	ranges_free(model->ranges);
+	gpu_slices_clear(&model->slices);
 	timers_clear(&model->timers);
 	events_clear(&model->events);
 	streams_clear(&model->streams);
@@ -100,6 +105,8 @@ static int model_begin(struct timeline *timeline, const struct process *process)
 	model->timers.events = &model->events;
 	model->timers.floor_ns = timeline_floor(info);
 	model->streams.frames = frame_index_main(timeline->frames, process);
+	model->streams.covered = frame_index_covered(timeline->frames, process);
+	model->slices.streams = &model->streams;
 	model->ranges = ranges_new(process, timeline_floor(info), &timeline->sink.ranges);
 	if (!model->ranges)
 		return -ENOMEM;
@@ -303,11 +310,18 @@ static int model_observe(struct timeline *timeline, struct process_model *model,
 	const struct timeline_sink *sink = &timeline->sink;
 	int error = ranges_observe(model->ranges, item);
 
+	if (item->type == ITEM_CALL)
+		model->streams.phase = ranges_phase_of(model->ranges, item->tid);
+	if (!error && (model->streams.covered || item->type != ITEM_CALL))
+		error = gpu_slices_observe(&model->slices, item,
+					   MAX(SLICE_WINDOWS * window, 16384));
 	if (error)
 		return error;
 	switch (item->type) {
+	case ITEM_ACTIVITY:
+	case ITEM_COVERAGE:
+		return 0;
 	case ITEM_CALL:
-		model->streams.phase = ranges_phase_of(model->ranges, item->tid);
 		if (sink->call)
 			error = sink->call(
 				sink->context, item,
@@ -340,7 +354,8 @@ static int model_observe(struct timeline *timeline, struct process_model *model,
 		streams_end_thread(&model->streams, item->tid);
 		return 0;
 	default:
-		error = timers_place(&model->timers, NO_NODE) ?:
+		error = gpu_slices_finish(&model->slices)	      ?:
+				timers_place(&model->timers, NO_NODE) ?:
 				pending_finish(&model->streams, item->end_ns);
 		model_free(table_remove(&timeline->processes, item->process->serial));
 		return error;
@@ -351,7 +366,7 @@ int timeline_observe(struct timeline *timeline, const struct item *item)
 {
 	const struct timeline_sink *sink = &timeline->sink;
 	const bool ends = item->type == ITEM_PROCESS_END;
-	int error = sink->item && !ends && item->type != ITEM_CALL ?
+	int error = sink->item && !ends && item->type != ITEM_CALL && item->type != ITEM_ACTIVITY ?
 			    sink->item(sink->context, item) :
 			    0;
 

@@ -19,6 +19,7 @@ enum track_kind {
 	TRACK_STREAM,
 	TRACK_LEGACY_STREAM,
 	TRACK_THREAD_STREAM,
+	TRACK_CUPTI_STREAM,
 	TRACK_DEVICE,
 	TRACK_PROCESS,
 };
@@ -27,7 +28,8 @@ struct gpu_track {
 	enum track_kind kind;
 	uint32_t number; /* from 1, and unique in its process */
 	int device;
-	uint32_t tid;	  /* of the thread that first used it */
+	uint32_t tid; /* of the thread that first used it */
+	uint32_t cupti_stream;
 	uint64_t handle;  /* of a stream */
 	const char *name; /* that the program gave it, or NULL */
 };
@@ -77,6 +79,25 @@ struct gpu_pending {
 	bool unfinished;      /* nothing had proved it done when the process or the capture ended */
 };
 
+/* A kernel, copy or memset with its true times. They come nearly in the order of their starts. */
+struct gpu_slice {
+	struct activity activity;
+	const struct gpu_track *track;
+	uint32_t lane;
+	struct submission call; /* with a correlation of 0 if it was not found */
+	uint64_t stream_handle;
+	struct origin origin;
+};
+
+/* What a timer and a slice have in common. */
+struct gpu_time {
+	const struct gpu_track *track;
+	uint32_t lane;
+	int64_t start_ns;
+	int64_t duration_ns;
+	struct origin origin;
+};
+
 enum unplaced_reason {
 	UNPLACED_UNSEEN,       /* recorded before the trace, in a gap, in a graph or by a peer */
 	UNPLACED_CONTRADICTED, /* the elapsed time does not fit what the calls prove */
@@ -86,7 +107,8 @@ enum unplaced_reason {
 
 /* Takes the results; an error stops the timeline. No pointer outlives the call. All optional. */
 struct timeline_sink {
-	/* Each item but the calls, passed on. The results for a process all come before its end. */
+	/* Each item but calls and activities, passed on. The results for a process all come before
+	 * its end. */
 	int (*item)(void *context, const struct item *item);
 	int (*timer)(void *context, const struct process *process, const struct gpu_timer *timer);
 	int (*pending)(void *context, const struct process *process,
@@ -94,6 +116,7 @@ struct timeline_sink {
 	int (*unplaced)(void *context, const struct process *process, enum unplaced_reason reason);
 	void *context;
 	int (*call)(void *context, const struct item *call, const struct origin *origin);
+	int (*slice)(void *context, const struct process *process, const struct gpu_slice *slice);
 	struct range_sink ranges; /* frames are in the index */
 };
 

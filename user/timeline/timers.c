@@ -262,6 +262,11 @@ static int placement_find(const struct timers *timers, const struct tie *tie,
 	*placement =
 		(struct placement){ tie, range,
 				    MIN(MAX(estimate, range.earliest_ns), range.latest_ns), NULL };
+	/* Its kernels have slices of their own. */
+	if (covered_holds(timers->events->streams->covered,
+			  start->stream ? start->call.start_ns : range.earliest_ns,
+			  placement->start_ns + tie->duration_ns))
+		return 0;
 	if ((!start->stream && !stop->stream) || placement->start_ns < timers->floor_ns)
 		return timers_give_up(timers, UNPLACED_UNSEEN);
 	return 1;
