@@ -1,0 +1,22 @@
+/*
+ * Borrows a thread with ptrace. After each single step the thread can finish alone: if we die or
+ * give up, it returns into a signal frame that holds its state.
+ */
+#pragma once
+
+#include "inject/context.h"
+
+struct borrowed;
+
+typedef int borrow_job(struct borrowed *thread, void *argument);
+
+/*
+ * Runs @job, in a new thread of ours, if @tid is at a safe point, and gives what that returns.
+ * -EAGAIN if it is not; -EPERM if we may not trace it.
+ */
+int borrow_thread(pid_t tid, const struct libraries *libraries, borrow_job *job, void *argument);
+
+/* Only these two change the thread. After an error it may still run what it was given. */
+int borrowed_system_call(struct borrowed *thread, const struct system_call *call, long *result);
+/* @code gets @argument, and must end with a jump to GADGET_SYSTEM_CALL for a harmless call. */
+int borrowed_run(struct borrowed *thread, uint64_t code, uint64_t argument);

@@ -1,0 +1,11 @@
+/* Why an injection failed, for inject_agent()'s caller. */
+#pragma once
+
+#include <stdio.h>
+
+#include "inject/inject.h"
+
+/* Gives @error. -EAGAIN means that another thread or moment may do. */
+#define refuse(cause, error, ...) (snprintf(cause, INJECT_CAUSE_SIZE, __VA_ARGS__), (error))
+
+#define REMEDY_PREPARE "start it under bpftrace-gpu, or with the variables of `bpftrace-gpu env`"

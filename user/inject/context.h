@@ -1,0 +1,56 @@
+/* The registers of a stopped thread, and the signal frame with which it can get them back alone. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <sys/user.h>
+
+#include "inject/libraries.h"
+
+#define EXTENDED_STATE_MAX 16384
+#define SYSTEM_CALL_ARGUMENTS 6
+
+struct system_call {
+	long number;
+	uint64_t arguments[SYSTEM_CALL_ARGUMENTS];
+};
+
+struct context {
+	pid_t tid;
+	struct user_regs_struct registers;
+	uint64_t signal_mask;
+	uint64_t frame; /* its address, once written */
+	size_t extended_size;
+	char extended[EXTENDED_STATE_MAX];
+};
+
+extern const struct gadget_code {
+	char bytes[16];
+	size_t size;
+} gadgets[GADGET_COUNT];
+
+int context_save(struct context *context, pid_t tid);
+/* Only at a stop on the way to signal delivery, where the kernel goes on to restart the call. */
+int context_restore(const struct context *context);
+
+/* False unless the stop interrupted a call that the kernel would restart. */
+bool context_interrupted_call(const struct context *context, struct system_call *call);
+/* Has a call restarted which failed with EINTR only because we stopped the thread. */
+void context_hide_interruption(const struct context *context);
+
+uint64_t context_stack_pointer(const struct context *context);
+uint64_t context_thread_pointer(const struct context *context);
+/* Whether these bytes from @address on hold what may be the frame of a signal handler. */
+bool context_has_signal_frame(const char *stack, size_t size, uint64_t address);
+
+/* Writes it below the red zone. The thread is not changed otherwise. */
+int context_write_frame(struct context *context, const struct libraries *libraries);
+/*
+ * Points the thread at @code, which returns into the frame. The arguments are in the registers
+ * of a system call, of which a function shares the first three.
+ */
+int context_divert(const struct context *context, uint64_t code, const struct system_call *call);
+/* Whether the thread has just made a call through @gadget, and the frame is all that is left. */
+bool context_is_back(const struct context *context, uint64_t gadget, uint64_t instruction,
+		     uint64_t stack);

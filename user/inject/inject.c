@@ -1,0 +1,207 @@
+#include "inject/inject.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "activity.h"
+#include "base/clock.h"
+#include "discover/process.h"
+#include "inject/cause.h"
+#include "inject/confinement.h"
+#include "inject/payload.h"
+#include "inject/safe_point.h"
+
+#define SEARCH_PATIENCE (3 * SECOND)
+#define LOAD_PATIENCE (10 * SECOND)
+/* While the main thread is stopped, the process's signals go to others: it is the last resort. */
+#define MAIN_THREAD_DELAY (100 * MILLISECOND)
+#define ROUND_INTERVAL (2 * MILLISECOND)
+#define STATUS_SIZE_MAX (1 << 20)
+
+struct injection {
+	pid_t pid;
+	const bool *cancelled;
+	char *cause;
+	struct payload *payload;
+	struct libraries libraries;
+	pid_list threads;
+	pid_t tid; /* the one being tried */
+};
+
+static int list_threads(struct injection *injection)
+{
+	const struct dirent *entry;
+	char path[64];
+	DIR *folder;
+	int error = 0;
+
+	snprintf(path, sizeof(path), "/proc/%d/task", injection->pid);
+	folder = opendir(path);
+	if (!folder)
+		return errno == ENOENT ? -ESRCH : -errno;
+	injection->threads.count = 0;
+	while (!error && (entry = readdir(folder))) {
+		const pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+		if (tid > 0)
+			error = vector_push(&injection->threads, tid);
+	}
+	closedir(folder);
+	return error;
+}
+
+/* Another process that traces the thread, or 0. Our last attempt may not quite have ended. */
+static pid_t debugger_of(const char *status_text)
+{
+	static const char key[] = "\nTracerPid:";
+	const char *line = strstr(status_text, key);
+	const pid_t tracer = line ? (pid_t)strtol(line + strlen(key), NULL, 10) : 0;
+	struct process_status status;
+
+	if (!tracer || process_status_read(tracer, &status) || status.tgid == getpid())
+		return 0;
+	return status.tgid;
+}
+
+/* -EALREADY if it is the agent's; -ESRCH if it has ended. */
+static int check_thread(pid_t tid, char *cause)
+{
+	struct process_status status;
+	size_t size;
+	char *text = process_read(tid, "status", STATUS_SIZE_MAX, &size);
+	pid_t debugger;
+
+	if (!text)
+		return -ESRCH;
+	process_status_parse(text, &status);
+	debugger = debugger_of(text);
+	free(text);
+	if (!status.tgid || status.state == 'Z' || status.state == 'X')
+		return -ESRCH;
+	if (strcmp(status.name, AGENT_THREAD_NAME) == 0)
+		return -EALREADY;
+	if (debugger)
+		return refuse(cause, -EBUSY,
+			      "it is under a debugger, process %d; detach that first", debugger);
+	if (status.state == 'T' || status.stop_pending)
+		return refuse(cause, -EBUSY, "it is stopped; continue it with SIGCONT first");
+	return 0;
+}
+
+/* Lists the threads, and gives one that lives: the main one may have left before the others. */
+static int survey(struct injection *injection, pid_t *living)
+{
+	int error = list_threads(injection);
+
+	*living = 0;
+	vector_for_each(tid, &injection->threads) {
+		const int found = check_thread(*tid, injection->cause);
+
+		if (found == -EALREADY)
+			return found;
+		if (!found && !*living)
+			*living = *tid;
+		if (found != -ESRCH)
+			error = error ?: found;
+	}
+	return error ?: *living ? 0 : -ESRCH;
+}
+
+static int deliver(struct borrowed *thread, void *argument)
+{
+	struct injection *injection = argument;
+
+	return confinement_check(injection->tid, injection->cause) ?:
+		       payload_deliver(injection->payload, thread, injection->tid,
+				       &injection->libraries, injection->cause);
+}
+
+static bool is_cancelled(const struct injection *injection)
+{
+	return __atomic_load_n(injection->cancelled, __ATOMIC_RELAXED);
+}
+
+static int try_threads(struct injection *injection, bool main_too)
+{
+	int error = -EAGAIN;
+
+	/* The newest first, so the main thread comes last. */
+	for (size_t i = injection->threads.count; error == -EAGAIN && i--;) {
+		const pid_t tid = injection->threads.items[i];
+
+		if (is_cancelled(injection))
+			return -ECANCELED;
+		if ((tid == injection->pid && !main_too) || !safe_point_is_likely(tid) ||
+		    libraries_are_changing(&injection->libraries, tid))
+			continue;
+		injection->tid = tid;
+		error = borrow_thread(tid, &injection->libraries, deliver, injection);
+	}
+	return error;
+}
+
+static int find_thread_and_deliver(struct injection *injection)
+{
+	const int64_t start = clock_now();
+	int error;
+
+	do {
+		pid_t living;
+
+		error = survey(injection, &living);
+		if (!error && !libraries_are_current(&injection->libraries, living))
+			error = libraries_find(living, &injection->libraries, injection->cause);
+		if (error)
+			return error;
+		error = try_threads(injection, injection->threads.count == 1 ||
+						       clock_now() - start > MAIN_THREAD_DELAY);
+		/* A thread that is ending gives EPERM too. */
+		if (error != -EAGAIN && error != -EPERM)
+			return error;
+		clock_sleep(ROUND_INTERVAL);
+	} while (clock_now() - start < SEARCH_PATIENCE);
+	if (error == -EPERM)
+		return refuse(injection->cause, error,
+			      "ptrace is not permitted; give bpftrace-gpu CAP_SYS_PTRACE and see "
+			      "kernel.yama.ptrace_scope, or " REMEDY_PREPARE);
+	return refuse(injection->cause, -ETIMEDOUT,
+		      "none of its threads came to a safe point (a sleep, poll or wait outside "
+		      "signal handlers, with the loader idle); try again, or " REMEDY_PREPARE);
+}
+
+static int await_outcome(const struct injection *injection)
+{
+	const int64_t deadline = clock_now() + LOAD_PATIENCE;
+	int error;
+
+	while ((error = payload_outcome(injection->payload, injection->cause)) == -EINPROGRESS) {
+		if (is_cancelled(injection))
+			return -ECANCELED;
+		if (clock_now() > deadline)
+			return refuse(injection->cause, -ETIMEDOUT,
+				      "its loader is busy, and will load the agent when it is "
+				      "done; trace it again then");
+		clock_sleep(MILLISECOND);
+	}
+	return error;
+}
+
+int inject_agent(pid_t pid, const char *agent_path, const bool *cancelled,
+		 char cause[INJECT_CAUSE_SIZE])
+{
+	struct injection injection = { .pid = pid, .cancelled = cancelled, .cause = cause };
+	int error;
+
+	cause[0] = 0;
+	error = payload_new(agent_path, &injection.payload, cause);
+	error = error ?: find_thread_and_deliver(&injection) ?: await_outcome(&injection);
+	payload_free(injection.payload);
+	vector_free(&injection.threads);
+	if (error == -EALREADY)
+		return 0;
+	if (error && !cause[0])
+		return refuse(cause, error, "%s", strerror(-error));
+	return error;
+}

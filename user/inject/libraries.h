@@ -1,0 +1,43 @@
+/*
+ * What we need of a process's glibc, and of an agent that it has loaded already. A process that
+ * lies about its libraries misleads only its own threads: these addresses are never ours.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* The stub knows this order. */
+enum library_function {
+	FUNCTION_ERRNO_LOCATION,
+	FUNCTION_PTHREAD_CREATE,
+	FUNCTION_PTHREAD_SELF,
+	FUNCTION_PTHREAD_DETACH,
+	FUNCTION_REGISTER_ATFORK,
+	FUNCTION_SNPRINTF,
+	FUNCTION_DLOPEN,
+	FUNCTION_DLSYM,
+	FUNCTION_DLERROR,
+	FUNCTION_AGENT_START, /* the only one that may be 0 */
+	FUNCTION_COUNT
+};
+
+enum gadget {
+	GADGET_SYSTEM_CALL, /* makes one, and returns */
+	GADGET_SIGNAL_RETURN,
+	GADGET_COUNT
+};
+
+struct libraries {
+	uint64_t functions[FUNCTION_COUNT];
+	uint64_t gadgets[GADGET_COUNT];
+	uint64_t loader_data;
+	size_t loader_data_size;
+};
+
+int libraries_find(pid_t pid, struct libraries *libraries, char *cause);
+/* False once the process has run another program. */
+bool libraries_are_current(const struct libraries *libraries, pid_t tid);
+/* Whether any thread holds a lock of the dynamic loader, as it does in a constructor too. */
+bool libraries_are_changing(const struct libraries *libraries, pid_t tid);

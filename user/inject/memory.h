@@ -1,0 +1,20 @@
+/* Another process's memory, with the rights that it has itself. All or nothing. */
+#pragma once
+
+#include <errno.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+static inline int memory_read(pid_t tid, uint64_t address, void *data, size_t size)
+{
+	const struct iovec ours = { data, size }, theirs = { (void *)address, size };
+
+	return process_vm_readv(tid, &ours, 1, &theirs, 1, 0) == (ssize_t)size ? 0 : -EFAULT;
+}
+
+static inline int memory_write(pid_t tid, uint64_t address, const void *data, size_t size)
+{
+	const struct iovec ours = { (void *)data, size }, theirs = { (void *)address, size };
+
+	return process_vm_writev(tid, &ours, 1, &theirs, 1, 0) == (ssize_t)size ? 0 : -EFAULT;
+}

@@ -1,0 +1,15 @@
+/* The stub and the agent's file: puts them into a process, and learns what became of them. */
+#pragma once
+
+#include "inject/borrow.h"
+
+struct payload;
+
+int payload_new(const char *agent_path, struct payload **payload, char *cause);
+void payload_free(struct payload *payload);
+
+/* Has @thread start the thread that loads the agent, which then needs nothing more from us. */
+int payload_deliver(struct payload *payload, struct borrowed *thread, pid_t tid,
+		    const struct libraries *libraries, char *cause);
+/* 0 once the agent has started; -EINPROGRESS until that or a failure. */
+int payload_outcome(const struct payload *payload, char *cause);

@@ -1,0 +1,134 @@
+#include "inject/safe_point.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "discover/process.h"
+#include "inject/memory.h"
+
+#define STACK_ROOM (48 << 10) /* for our frame, lazy binding and any allocator */
+#define STACK_DEPTH_MAX (2 << 20)
+#define STAT_START_STACK 28
+
+static bool is_pipe(pid_t tid, unsigned int descriptor)
+{
+	struct statx status;
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/fd/%u", tid, descriptor);
+	return !statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE, &status) &&
+	       S_ISFIFO(status.stx_mode);
+}
+
+/*
+ * Neither malloc, the loader nor the thread library makes these calls while it holds a lock, and
+ * the kernel resumes each of them unseen after a stop.
+ */
+static bool call_is_safe(pid_t tid, const struct system_call *call)
+{
+	switch (call->number) {
+#ifdef SYS_poll
+	case SYS_poll:
+	case SYS_select:
+	case SYS_pause:
+#endif
+	case SYS_nanosleep:
+	case SYS_clock_nanosleep:
+	case SYS_wait4:
+	case SYS_waitid:
+		return true;
+	case SYS_ppoll: /* unless it has a signal mask of its own */
+		return !call->arguments[3];
+	case SYS_pselect6:
+		return !call->arguments[5];
+	case SYS_futex: /* conditions, semaphores and joins; locks use plain FUTEX_WAIT */
+		return ((int)call->arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET;
+	case SYS_read:
+		return is_pipe(tid, call->arguments[0]);
+	default:
+		return false;
+	}
+}
+
+bool safe_point_is_likely(pid_t tid)
+{
+	struct system_call call;
+	size_t size;
+	char *text = process_read(tid, "syscall", 256, &size), *at;
+	bool asleep;
+
+	if (!text)
+		return false;
+	call.number = strtol(text, &at, 10);
+	asleep = at != text;
+	for (size_t i = 0; i < SYSTEM_CALL_ARGUMENTS; i++)
+		call.arguments[i] = strtoull(at, &at, 16);
+	free(text);
+	return asleep && call_is_safe(tid, &call);
+}
+
+static uint64_t main_stack_top(pid_t tid)
+{
+	size_t size;
+	char *text = process_read(tid, "stat", 4096, &size);
+	const char *at = text ? strrchr(text, ')') : NULL;
+	uint64_t top;
+
+	for (int field = 2; at && field < STAT_START_STACK; field++)
+		at = strchr(at + 1, ' ');
+	top = at ? strtoull(at, NULL, 10) : 0;
+	free(text);
+	return top;
+}
+
+/* The main stack grows when a debugger reads below it, but not for memory_read(). */
+static void main_stack_grow(pid_t tid, uint64_t address)
+{
+	char path[64], byte;
+	int descriptor;
+
+	snprintf(path, sizeof(path), "/proc/%d/mem", tid);
+	descriptor = open(path, O_RDONLY | O_CLOEXEC);
+	if (descriptor < 0)
+		return;
+	(void)!pread(descriptor, &byte, 1, (off_t)address);
+	close(descriptor);
+}
+
+/*
+ * glibc puts a thread's control block at the top of its stack. A coroutine's stack or an alternate
+ * one is below neither that nor the main stack's top, or has a guard page in between.
+ */
+static bool stack_is_safe(const struct context *context)
+{
+	const uint64_t pointer = context_stack_pointer(context);
+	uint64_t depth = context_thread_pointer(context) - pointer;
+	char *stack;
+	bool safe;
+
+	if (depth > STACK_DEPTH_MAX) {
+		depth = main_stack_top(context->tid) - pointer;
+		if (depth > STACK_DEPTH_MAX)
+			return false;
+		main_stack_grow(context->tid, pointer - STACK_ROOM);
+	}
+	stack = malloc(STACK_ROOM + depth);
+	safe = stack &&
+	       !memory_read(context->tid, pointer - STACK_ROOM, stack, STACK_ROOM + depth) &&
+	       !context_has_signal_frame(stack + STACK_ROOM, depth, pointer);
+	free(stack);
+	return safe;
+}
+
+bool safe_point_is_reached(const struct context *context)
+{
+	struct system_call call;
+
+	return context_interrupted_call(context, &call) && call_is_safe(context->tid, &call) &&
+	       stack_is_safe(context);
+}

@@ -1,0 +1,39 @@
+/*
+ * The code that we put into the process, and the page that it works with. They are followed by the
+ * agent's file, which the stub unmaps. The two pages stay, as fork() keeps a handler in them.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "inject/libraries.h"
+
+#define STUB_PAGE 4096
+#define STUB_CONTROL_OFFSET STUB_PAGE
+#define STUB_IMAGE_OFFSET (2 * STUB_PAGE)
+
+enum stub_state {
+	STUB_WORKING,
+	STUB_STARTED,	/* @error is what the agent returned */
+	STUB_NO_THREAD, /* @error is an errno, here and in the next two */
+	STUB_NO_FILE,
+	STUB_NO_PROC,
+	STUB_NOT_LOADED, /* @text is from dlerror() */
+};
+
+struct stub_control {
+	uint64_t functions[FUNCTION_COUNT];
+	uint64_t system_call_gadget;
+	uint64_t image_size;
+	uint32_t state;
+	uint32_t error;
+	uint64_t forks_wait;
+	char file_name[32];
+	char function_name[32];
+	char path_format[32];
+	char thread[64];
+	char text[256];
+};
+
+/* Starts with the borrowed thread's part, whose argument is the control page. */
+extern const char stub_code[], stub_code_end[];
