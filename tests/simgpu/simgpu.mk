@@ -28,6 +28,18 @@ $(SIMGPU)/libcudart_static.a: $(call simgpu_objects,runtime)
 	$(call msg,AR,$@)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 
+# The stand-in CUPTI takes its records and constants from NVIDIA's headers, which tools/setup installs.
+SIMGPU_HEADERS := $(addprefix $(or $(BPFTRACE_GPU_DEPS),/var/cache/bpftrace-gpu)/, \
+	$(addsuffix /targets/x86_64-linux/include,cupti cudart-13))
+ifeq ($(wildcard $(SIMGPU_HEADERS)),$(strip $(SIMGPU_HEADERS)))
+simgpu: $(SIMGPU)/libcupti.so.13
+endif
+
+$(SIMGPU)/objects/cupti/%.o: SIMGPU_INCLUDES += -DCUPTI_LIB $(addprefix -isystem ,$(SIMGPU_HEADERS))
+$(SIMGPU)/libcupti.so.13: $(call simgpu_objects,cupti) $(SIMGPU)/libcuda.so.1
+	$(call msg,LINK,$@)
+	$(Q)$(CC) -shared -Wl,-soname,$(@F),-z,defs,-z,nodelete -o $@ $^ -pthread
+
 $(SIMGPU)/libcuda.so: $(SIMGPU)/libcuda.so.1
 $(SIMGPU)/libcudart.so: $(SIMGPU)/libcudart.so.13
 $(SIMGPU)/libcuda.so $(SIMGPU)/libcudart.so:

@@ -1,6 +1,9 @@
 /* The exported functions: each takes the lock, runs its body, then waits if the body said so. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "model.h"
@@ -10,6 +13,7 @@
 
 __thread struct caller caller;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static const struct tool *_Atomic attached_tool;
 __attribute__((used)) static volatile int unloaded;
 
 __attribute__((destructor)) static void unload(void)
@@ -25,25 +29,54 @@ static int64_t now(void)
 	return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-static void enter(struct truth_counter *counter, bool per_thread)
+void simgpu_attach_tool(const struct tool *tool)
 {
-	truth_count(counter);
-	pthread_mutex_lock(&lock);
-	caller = (struct caller){ .per_thread = per_thread, .now = now() };
+	attached_tool = tool;
 }
 
-static CUresult leave(CUresult result)
+static void load_injection(void)
+{
+	const char *path = getenv("CUDA_INJECTION64_PATH");
+	void *library = path && *path ? dlopen(path, RTLD_NOW) : NULL;
+	int (*initialize)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
+
+	if (initialize)
+		initialize();
+}
+
+static void enter(struct truth_counter *counter, struct tool_call *call, bool per_thread)
+{
+	static pthread_once_t injected = PTHREAD_ONCE_INIT;
+	const struct tool *tool = attached_tool;
+
+	truth_count(counter);
+	if (!strcmp(call->name, "cuInit"))
+		pthread_once(&injected, load_injection);
+	if (tool)
+		tool->enter(call);
+	pthread_mutex_lock(&lock);
+	caller = (struct caller){ .per_thread = per_thread, .now = now(), .tool = tool };
+}
+
+static void wait_as_told(void)
 {
 	struct timespec until = { caller.wait_until / SECOND, caller.wait_until % SECOND };
 
-	pthread_mutex_unlock(&lock);
 	if (caller.wait_until <= caller.now)
-		return result;
+		return;
 	if (caller.sleeps)
 		while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR)
 			;
 	while (now() < caller.wait_until)
 		;
+}
+
+static CUresult leave(struct tool_call *call, CUresult result)
+{
+	pthread_mutex_unlock(&lock);
+	wait_as_told();
+	if (caller.tool)
+		caller.tool->leave(call, result);
 	return result;
 }
 
@@ -68,9 +101,10 @@ static CUresult leave(CUresult result)
 	__attribute__((used)) static CUresult enter_##symbol parameters         \
 	{                                                                       \
 		static struct truth_counter counter = { .name = #symbol };      \
+		static struct tool_call call = { .name = #symbol };             \
 									        \
-		enter(&counter, per_thread);                                    \
-		return leave(body arguments);                                   \
+		enter(&counter, &call, per_thread);                             \
+		return leave(&call, body arguments);                            \
 	}
 /* clang-format on */
 

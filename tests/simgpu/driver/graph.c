@@ -175,7 +175,7 @@ static int64_t replay(CUgraph graph, const struct node *node, CUstream stream, i
 {
 	switch (node->type) {
 	case NODE_WORK:
-		stream_log_work(stream, &node->work, start);
+		stream_log_work(stream, &node->work, start, true);
 		return start + node->work.duration;
 	case NODE_JOIN:
 		return later(start, graph->nodes[node->mark].end);

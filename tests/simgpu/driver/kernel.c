@@ -144,7 +144,8 @@ CUresult sim_cuLaunchKernel(CUfunction function, unsigned int gx, unsigned int g
 			return CUDA_ERROR_INVALID_VALUE;
 		memcpy(&duration, arguments[0], sizeof(duration));
 	}
-	stream_submit(stream, (struct work){ "kernel", function->logged_name, 0, duration });
+	stream_submit(stream,
+		      (struct work){ "kernel", function->logged_name, .duration = duration });
 	return CUDA_SUCCESS;
 }
 

@@ -19,6 +19,7 @@ struct allocation {
 	uintptr_t start;
 	size_t bytes;
 	enum place place;
+	int device;
 };
 
 static void *allocations;
@@ -46,6 +47,15 @@ static enum place place_of(uintptr_t address)
 	return allocation ? allocation->place : PAGEABLE;
 }
 
+static enum route route_of(uintptr_t to, uintptr_t from)
+{
+	if (place_of(from) != DEVICE)
+		return place_of(to) == DEVICE ? HOST_TO_DEVICE : HOST_TO_HOST;
+	if (place_of(to) != DEVICE)
+		return DEVICE_TO_HOST;
+	return find(to)->device == find(from)->device ? DEVICE_TO_DEVICE : PEER_TO_PEER;
+}
+
 static CUresult allocate(CUdeviceptr *pointer, size_t bytes, enum place place, int protection)
 {
 	struct allocation *allocation;
@@ -59,7 +69,7 @@ static CUresult allocate(CUdeviceptr *pointer, size_t bytes, enum place place, i
 	if (memory == MAP_FAILED)
 		return CUDA_ERROR_OUT_OF_MEMORY;
 	allocation = must_resize(NULL, 1, sizeof(*allocation));
-	*allocation = (struct allocation){ (uintptr_t)memory, bytes, place };
+	*allocation = (struct allocation){ (uintptr_t)memory, bytes, place, context->device };
 	*pointer = allocation->start;
 	return tsearch(allocation, &allocations, compare) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -147,7 +157,7 @@ static CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream st
 		return CUDA_ERROR_INVALID_VALUE;
 	if (waits)
 		TRY(capture_forbid(stream));
-	stream_submit(stream, (struct work){ "copy", NULL, bytes, duration });
+	stream_submit(stream, (struct work){ "copy", NULL, bytes, duration, route_of(to, from) });
 	if (waits)
 		context_wait(stream->context, stream->tail);
 	else if (source == PAGEABLE)
@@ -206,7 +216,8 @@ CUresult sim_cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t count, 
 	TRY(stream_resolve(&stream));
 	if (place_of(to) == PAGEABLE)
 		return CUDA_ERROR_INVALID_VALUE;
-	stream_submit(stream, (struct work){ "memset", NULL, count, time_to_move(count, true) });
+	stream_submit(stream, (struct work){ "memset", .bytes = count,
+					     .duration = time_to_move(count, true) });
 	return CUDA_SUCCESS;
 }
 

@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "cuda_types.h"
+#include "tool.h"
 
 /* The body of each exported call. A per-thread twin shares it, and sets caller.per_thread. */
 #define CALL(name, parameters, arguments) CUresult sim_##name parameters;
@@ -35,6 +36,7 @@ struct caller {
 	/* The call returns no earlier than this, and waits with the lock released. */
 	int64_t wait_until;
 	bool sleeps;
+	const struct tool *tool;
 };
 extern __thread struct caller caller;
 
@@ -84,15 +86,6 @@ struct CUstream_st {
 	int lane;
 };
 
-struct work {
-	/* "kernel", "copy" or "memset". */
-	const char *kind;
-	/* A kernel's, fit for the log. */
-	const char *name;
-	size_t bytes;
-	int64_t duration;
-};
-
 CUstream stream_new(CUcontext context, unsigned int flags);
 /* Turns the handle that a program passed, perhaps 0, 1 or 2, into the stream that it means. */
 CUresult stream_resolve(CUstream *stream);
@@ -101,7 +94,7 @@ int64_t stream_next_start(CUstream stream);
 void stream_busy_until(CUstream stream, int64_t end);
 /* Queues, or captures, work on a resolved stream. */
 void stream_submit(CUstream stream, struct work work);
-void stream_log_work(CUstream stream, const struct work *work, int64_t start);
+void stream_log_work(CUstream stream, const struct work *work, int64_t start, bool in_graph);
 
 struct CUevent_st {
 	CUcontext context;

@@ -76,8 +76,13 @@ void stream_busy_until(CUstream stream, int64_t end)
 		context->blocking_tail = later(context->blocking_tail, end);
 }
 
-void stream_log_work(CUstream stream, const struct work *work, int64_t start)
+void stream_log_work(CUstream stream, const struct work *work, int64_t start, bool in_graph)
 {
+	const struct placement placement = { start, stream->context->device, stream->context->id,
+					     stream->id, in_graph };
+
+	if (caller.tool)
+		caller.tool->work(work, &placement);
 	truth_log(
 		"work",
 		"\"kind\":\"%s\",\"name\":\"%s\",\"bytes\":%zu,\"device\":%d,\"stream\":%u,\"submit\":%" PRId64
@@ -94,7 +99,7 @@ void stream_submit(CUstream stream, struct work work)
 		capture_work(stream, work);
 		return;
 	}
-	stream_log_work(stream, &work, start);
+	stream_log_work(stream, &work, start, false);
 	stream_busy_until(stream, start + work.duration);
 }
 

@@ -1,0 +1,245 @@
+/*
+ * The activity API. Each thread fills a buffer of its own as it submits. A buffer goes back to the
+ * client only when all its work has ended, unless the flush is forced, and the newest goes first.
+ */
+#include <err.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "parts.h"
+#include "truth.h"
+
+#define WORKER_PERIOD_US 20000
+
+struct buffer {
+	uint8_t *bytes;
+	size_t size, used, records, most_records;
+	int64_t last_end;
+	pthread_t owner;
+	bool full;
+	struct buffer *next;
+};
+
+/* Taken before @lock, and held while buffers are with the client, so that a flush waits for them.
+ */
+static pthread_mutex_t delivery = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct activity_state {
+	CUpti_BuffersCallbackRequestFunc request;
+	CUpti_BuffersCallbackCompleteFunc complete;
+	CUpti_TimestampCallbackFunc clock;
+	bool enabled[CUPTI_ACTIVITY_KIND_COUNT];
+	int enabled_count;
+	struct buffer *buffers;
+	size_t dropped;
+	long drop_every, seen;
+} state;
+
+static int64_t read_clock(clockid_t clock)
+{
+	struct timespec time;
+
+	clock_gettime(clock, &time);
+	return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+/* From the model's clock to the client's. */
+static int64_t clock_offset(CUpti_TimestampCallbackFunc clock)
+{
+	const int64_t before = read_clock(CLOCK_MONOTONIC);
+	const int64_t theirs = clock ? (int64_t)clock() : read_clock(CLOCK_REALTIME);
+
+	return before <= theirs && theirs <= read_clock(CLOCK_MONOTONIC) ? 0 : theirs - before;
+}
+
+static struct buffer *buffer_with_room(size_t size)
+{
+	struct buffer fresh = { .owner = pthread_self(), .next = state.buffers }, *buffer;
+
+	for (buffer = state.buffers; buffer; buffer = buffer->next) {
+		if (!pthread_equal(buffer->owner, fresh.owner))
+			continue;
+		if (!buffer->full && buffer->used + size <= buffer->size)
+			return buffer;
+		buffer->full = true;
+		break;
+	}
+	if (state.request)
+		state.request(&fresh.bytes, &fresh.size, &fresh.most_records);
+	if (!fresh.bytes || fresh.size < size)
+		return NULL;
+	buffer = malloc(sizeof(*buffer));
+	if (!buffer || (uintptr_t)fresh.bytes % ACTIVITY_RECORD_ALIGNMENT)
+		errx(1, "simgpu: out of memory, or a misaligned activity buffer");
+	*buffer = fresh;
+	return state.buffers = buffer;
+}
+
+static void append(const union record *record, int64_t end)
+{
+	const size_t size = record_size(record->any.kind);
+	const bool unlucky = state.drop_every && ++state.seen % state.drop_every == 0;
+	struct buffer *buffer = unlucky ? NULL : buffer_with_room(size);
+
+	if (!buffer) {
+		state.dropped++;
+		truth_log("cupti", "\"what\":\"drop\"");
+		return;
+	}
+	memcpy(buffer->bytes + buffer->used, record, size);
+	buffer->used += size;
+	buffer->full = ++buffer->records == buffer->most_records;
+	if (end > buffer->last_end)
+		buffer->last_end = end;
+}
+
+void activity_record(const struct work *work, const struct placement *placement)
+{
+	const union record record = record_of(work, placement);
+
+	pthread_mutex_lock(&lock);
+	if (state.enabled[record.any.kind])
+		append(&record, placement->start + work->duration);
+	pthread_mutex_unlock(&lock);
+}
+
+static void deliver(bool only_full, bool forced)
+{
+	struct buffer *ready = NULL, **last = &ready, *buffer;
+	struct activity_state client;
+	int64_t now;
+
+	pthread_mutex_lock(&delivery);
+	pthread_mutex_lock(&lock);
+	client = state;
+	now = read_clock(CLOCK_MONOTONIC);
+	for (struct buffer **link = &state.buffers; (buffer = *link);) {
+		if (!forced && (buffer->last_end > now || (only_full && !buffer->full))) {
+			link = &buffer->next;
+			continue;
+		}
+		*link = buffer->next;
+		*last = buffer;
+		last = &buffer->next;
+	}
+	*last = NULL;
+	pthread_mutex_unlock(&lock);
+
+	while ((buffer = ready)) {
+		const int64_t offset = clock_offset(client.clock);
+		CUpti_Activity *record = NULL;
+
+		while (!cuptiActivityGetNextRecord(buffer->bytes, buffer->used, &record))
+			record_finish((union record *)record, now, offset);
+		client.complete(NULL, 0, buffer->bytes, buffer->size, buffer->used);
+		ready = buffer->next;
+		free(buffer);
+	}
+	pthread_mutex_unlock(&delivery);
+}
+
+static void *work(void *unused)
+{
+	pthread_setname_np(pthread_self(), "cupti-worker");
+	for (;;) {
+		usleep(WORKER_PERIOD_US);
+		deliver(true, false);
+	}
+	return NULL;
+}
+
+static void start_worker(void)
+{
+	pthread_t worker;
+
+	if (pthread_create(&worker, NULL, work, NULL))
+		errx(1, "simgpu: cannot start CUPTI's thread");
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
+					   CUpti_BuffersCallbackCompleteFunc complete)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	if (!request || !complete)
+		return CUPTI_ERROR_INVALID_PARAMETER;
+	pthread_mutex_lock(&lock);
+	state.request = request;
+	state.complete = complete;
+	state.drop_every = setting("SIMGPU_CUPTI_DROP_EVERY", 0);
+	pthread_mutex_unlock(&lock);
+	pthread_once(&once, start_worker);
+	return CUPTI_SUCCESS;
+}
+
+/* The header promises the client's clock only if no kind is enabled yet. */
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc clock)
+{
+	if (!clock)
+		return CUPTI_ERROR_INVALID_PARAMETER;
+	pthread_mutex_lock(&lock);
+	if (!state.enabled_count)
+		state.clock = clock;
+	pthread_mutex_unlock(&lock);
+	return CUPTI_SUCCESS;
+}
+
+static CUptiResult set_enabled(CUpti_ActivityKind kind, bool enabled)
+{
+	if (!record_size(kind))
+		return CUPTI_ERROR_INVALID_KIND;
+	attach_to_driver();
+	pthread_mutex_lock(&lock);
+	state.enabled_count += enabled - state.enabled[kind];
+	state.enabled[kind] = enabled;
+	pthread_mutex_unlock(&lock);
+	return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind)
+{
+	return set_enabled(kind, true);
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind)
+{
+	return set_enabled(kind, false);
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t flag)
+{
+	if (!state.complete)
+		return CUPTI_ERROR_INVALID_OPERATION;
+	deliver(false, flag & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+	return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream, size_t *dropped)
+{
+	if (!dropped)
+		return CUPTI_ERROR_INVALID_PARAMETER;
+	pthread_mutex_lock(&lock);
+	*dropped = state.dropped;
+	state.dropped = 0;
+	pthread_mutex_unlock(&lock);
+	return CUPTI_SUCCESS;
+}
+
+void activity_finalize(void)
+{
+	struct buffer *buffer;
+
+	pthread_mutex_lock(&delivery);
+	pthread_mutex_lock(&lock);
+	while ((buffer = state.buffers)) {
+		truth_log("cupti", "\"what\":\"abandon buffer\"");
+		state.buffers = buffer->next;
+		free(buffer);
+	}
+	state = (struct activity_state){ 0 };
+	pthread_mutex_unlock(&lock);
+	pthread_mutex_unlock(&delivery);
+}

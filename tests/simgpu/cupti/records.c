@@ -1,0 +1,105 @@
+/* Activity records, in NVIDIA's layouts. */
+#include <err.h>
+#include <search.h>
+#include <string.h>
+
+#include "parts.h"
+
+static int compare(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+/* All records of a kernel share one name, which outlives its module. */
+static const char *shared_name(const char *name)
+{
+	static void *names;
+	char **found = tfind(name, &names, compare);
+	char *copy;
+
+	if (found)
+		return *found;
+	copy = strdup(name);
+	if (!copy || !tsearch(copy, &names, compare))
+		errx(1, "simgpu: out of memory");
+	return copy;
+}
+
+union record record_of(const struct work *work, const struct placement *placement)
+{
+	static const uint8_t copy_kinds[] = {
+		[HOST_TO_HOST] = CUPTI_ACTIVITY_MEMCPY_KIND_HTOH,
+		[HOST_TO_DEVICE] = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD,
+		[DEVICE_TO_HOST] = CUPTI_ACTIVITY_MEMCPY_KIND_DTOH,
+		[DEVICE_TO_DEVICE] = CUPTI_ACTIVITY_MEMCPY_KIND_DTOD,
+		[PEER_TO_PEER] = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP,
+	};
+	static uint64_t nodes;
+	const uint64_t node = placement->in_graph ? ++nodes << 32 : 0;
+
+#define RECORD(member, kind_, ...)                                             \
+	((union record){ .member = { .kind = CUPTI_ACTIVITY_KIND_##kind_,      \
+				     .start = placement->start,                \
+				     .end = placement->start + work->duration, \
+				     .deviceId = placement->device,            \
+				     .contextId = placement->context,          \
+				     .streamId = placement->stream,            \
+				     .correlationId = correlation,             \
+				     .graphNodeId = node,                      \
+				     .graphId = placement->in_graph,           \
+				     __VA_ARGS__ } })
+	if (!strcmp(work->kind, "kernel"))
+		return RECORD(kernel, CONCURRENT_KERNEL, .name = shared_name(work->name));
+	if (!strcmp(work->kind, "memset"))
+		return RECORD(memset, MEMSET, .bytes = work->bytes);
+	if (work->route == PEER_TO_PEER)
+		return RECORD(peer_copy, MEMCPY2, .bytes = work->bytes,
+			      .copyKind = copy_kinds[work->route]);
+	return RECORD(copy, MEMCPY, .bytes = work->bytes, .copyKind = copy_kinds[work->route]);
+}
+
+size_t record_size(CUpti_ActivityKind kind)
+{
+	switch (kind) {
+	case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL:
+		return sizeof(CUpti_ActivityKernel10);
+	case CUPTI_ACTIVITY_KIND_MEMCPY:
+		return sizeof(CUpti_ActivityMemcpy6);
+	case CUPTI_ACTIVITY_KIND_MEMCPY2:
+		return sizeof(CUpti_ActivityMemcpyPtoP4);
+	case CUPTI_ACTIVITY_KIND_MEMSET:
+		return sizeof(CUpti_ActivityMemset4);
+	default:
+		return 0;
+	}
+}
+
+#define TIMES_AS_IN_KERNEL(type)                                                             \
+	_Static_assert(offsetof(type, start) == offsetof(CUpti_ActivityKernel10, start) &&   \
+			       offsetof(type, end) == offsetof(CUpti_ActivityKernel10, end), \
+		       #type)
+TIMES_AS_IN_KERNEL(CUpti_ActivityMemcpy6);
+TIMES_AS_IN_KERNEL(CUpti_ActivityMemcpyPtoP4);
+TIMES_AS_IN_KERNEL(CUpti_ActivityMemset4);
+
+void record_finish(union record *record, int64_t now, int64_t offset)
+{
+	const bool ended = (int64_t)record->kernel.end <= now;
+
+	record->kernel.start = ended ? record->kernel.start + offset : CUPTI_TIMESTAMP_UNKNOWN;
+	record->kernel.end = ended ? record->kernel.end + offset : CUPTI_TIMESTAMP_UNKNOWN;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t valid, CUpti_Activity **record)
+{
+	uint8_t *next = *record ? (uint8_t *)*record + record_size((*record)->kind) : buffer;
+
+	if (!buffer)
+		return CUPTI_ERROR_INVALID_PARAMETER;
+	if (next >= buffer + valid)
+		return CUPTI_ERROR_MAX_LIMIT_REACHED;
+	if (!record_size(((CUpti_Activity *)next)->kind))
+		return CUPTI_ERROR_INVALID_KIND;
+	*record = (CUpti_Activity *)next;
+	return CUPTI_SUCCESS;
+}
