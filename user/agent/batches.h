@@ -1,0 +1,21 @@
+/* The USDT probe through which the GPU's activity leaves the agent; see activity.h. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "activity.h"
+
+/* The kernel counts the tracers here. sys/sdt.h dictates the name. */
+extern volatile unsigned short bpftrace_gpu_activity_semaphore
+	__attribute__((visibility("hidden")));
+
+static inline unsigned int batches_listeners(void)
+{
+	return bpftrace_gpu_activity_semaphore;
+}
+
+void batches_send_activities(const struct agent_activity *activities, size_t count);
+void batches_send_name(uint32_t id, const char *text, size_t length);
+void batches_send_status(enum agent_state state, uint64_t time_ns, uint64_t dropped,
+			 const char *text);

@@ -1,0 +1,16 @@
+/* Records the GPU's activity for as long as a tracer listens. One caller at a time. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Makes CUPTI usable, or fills @cause, which has CAUSE_SIZE bytes. */
+typedef bool cupti_loader(char *cause);
+
+/* Starts, flushes or stops, as the probe's semaphore asks. */
+void recording_update(cupti_loader *load);
+/* Sends what is left. The process is exiting, so nothing is tidied. */
+void recording_finish(void);
+/* Stops, and tells the tracer @cause: recording_update() will not be called again. */
+void recording_abandon(const char *cause);
+/* In the child of a fork, which must leave its parent's CUPTI alone. */
+void recording_forget(void);
