@@ -26,6 +26,7 @@ struct activity_state {
 	int64_t clock_offset_ns; /* of its time namespace */
 	int64_t first_ns;	 /* no record can be of anything before this */
 	int64_t flushed_ns;	 /* 0 unless it is recording */
+	int64_t doubt_until_ns;	 /* what went missing may be of any time before we learnt of it */
 	uint64_t refused;
 };
 
@@ -111,24 +112,28 @@ static int activity_take(const struct activity_sink *sink, struct activity_state
 
 /* Up to @time_ns the record is whole, unless something went missing since it last was. */
 static int coverage_extend(const struct activity_sink *sink, struct target *target, int64_t time_ns,
-			   uint64_t dropped)
+			   uint64_t dropped, int64_t now_ns)
 {
 	struct activity_state *state = target->activities;
 	struct process_slot *slot = target->slot;
 	const bool batches_lost = __atomic_exchange_n(&slot->batches_lost, 0, __ATOMIC_SEQ_CST);
 	struct coverage coverage = {
-		.from_ns = state->flushed_ns ?: time_ns,
-		.to_ns = MAX(state->flushed_ns, time_ns),
+		.from_ns = state->flushed_ns ?: now_ns,
+		.to_ns = MAX(state->flushed_ns ?: now_ns, time_ns),
 		.dropped = MIN(dropped, DROPPED_MAX) + state->refused,
 		.lost = __atomic_exchange_n(&slot->activities_lost, 0, __ATOMIC_SEQ_CST),
 	};
+	const bool misses = batches_lost || coverage.dropped || coverage.lost;
 
-	coverage.is_whole = !batches_lost && !coverage.dropped && !coverage.lost;
 	state->refused = 0;
 	state->flushed_ns = coverage.to_ns;
-	if (coverage.is_whole && coverage.from_ns == coverage.to_ns)
-		return 0;
-	return sink->coverage(&coverage, sink->context);
+	if (misses) {
+		coverage.to_ns = state->doubt_until_ns = MAX(coverage.to_ns, now_ns);
+		return sink->coverage(&coverage, sink->context);
+	}
+	coverage.is_whole = true;
+	coverage.from_ns = MAX(coverage.from_ns, state->doubt_until_ns);
+	return coverage.from_ns < coverage.to_ns ? sink->coverage(&coverage, sink->context) : 0;
 }
 
 static int status_take(const struct activity_sink *sink, struct target *target,
@@ -146,10 +151,10 @@ static int status_take(const struct activity_sink *sink, struct target *target,
 	if (text[0])
 		sink->message(text, sink->context);
 	time_ns = time_check(state, status->time_ns, now_ns);
-	if (status->state == AGENT_STARTED)
-		state->flushed_ns = 0;
-	if (status->state < AGENT_FAILED && time_ns)
-		error = coverage_extend(sink, target, time_ns, status->dropped);
+	/* The agent may have been recording for another tracer, so we count from its first word. */
+	if (status->state < AGENT_FAILED)
+		error = coverage_extend(sink, target, status->state == AGENT_STARTED ? 0 : time_ns,
+					status->dropped, now_ns);
 	if (status->state >= AGENT_STOPPED)
 		state->flushed_ns = 0;
 	return error;
@@ -197,5 +202,5 @@ int activities_finish(const struct activity_sink *sink, struct target *target)
 		error = state_begin(target, clock_now());
 	if (error || !target->activities)
 		return error;
-	return coverage_extend(sink, target, target->activities->flushed_ns ?: clock_now(), 0);
+	return coverage_extend(sink, target, 0, 0, clock_now());
 }
