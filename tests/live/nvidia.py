@@ -17,6 +17,11 @@ def toolkit(runtime):
     return installed(f"cudart-{runtime}") / "targets/x86_64-linux"
 
 
+def cupti(runtime):
+    """The folder that holds CUPTI's include/ and lib/ for that major version."""
+    return installed(f"cupti-{runtime}") / "targets/x86_64-linux"
+
+
 def library(version):
     """The shared library of one of RUNTIMES or DRIVERS."""
     if version in RUNTIMES:

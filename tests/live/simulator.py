@@ -23,6 +23,7 @@ class Truth:
         self.work = [line for line in lines if line.type == "work"]
         self.records = {line.id: line for line in lines if line.type == "record"}
         self.reads = [line for line in lines if line.type == "elapsed"]
+        self.cupti = [line.what for line in lines if line.type == "cupti"]
         self.calls = {line.name: line.count for line in lines if line.type == "calls"}
 
 

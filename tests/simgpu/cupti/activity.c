@@ -209,6 +209,17 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind)
 	return set_enabled(kind, false);
 }
 
+/* Not CUPTI's: it lets a program wait until all its work will be recorded. */
+__attribute__((visibility("default"))) int simgpu_enabled_kinds(void)
+{
+	int count;
+
+	pthread_mutex_lock(&lock);
+	count = state.enabled_count;
+	pthread_mutex_unlock(&lock);
+	return count;
+}
+
 CUptiResult cuptiActivityFlushAll(uint32_t flag)
 {
 	if (!state.complete)

@@ -10,7 +10,7 @@ static const char *const names[CUPTI_DRIVER_TRACE_CBID_SIZE] = {
 #define CALL(name, parameters, arguments) [CUPTI_DRIVER_TRACE_CBID_##name] = #name,
 #define PAIR(name, suffix, parameters, arguments) \
 	[CUPTI_DRIVER_TRACE_CBID_##name] = #name, \
-	[CUPTI_DRIVER_TRACE_CBID_##name##suffix] = #name #suffix,
+	[CUPTI_DRIVER_TRACE_CBID_##name##suffix] = (#name #suffix),
 #include "driver_calls.h"
 };
 
@@ -20,6 +20,7 @@ static struct CUpti_Subscriber_st {
 	atomic_bool enabled[CUPTI_DRIVER_TRACE_CBID_SIZE];
 } subscriber;
 
+static atomic_bool attached;
 __thread uint32_t correlation;
 static __thread bool in_exit_callback;
 
@@ -71,6 +72,13 @@ void attach_to_driver(void)
 	static const struct tool tool = { enter, activity_record, leave };
 
 	simgpu_attach_tool(&tool);
+	attached = true;
+}
+
+/* Not CUPTI's: it lets a program wait for cuptiFinalize(). */
+__attribute__((visibility("default"))) int simgpu_is_attached(void)
+{
+	return attached;
 }
 
 CUptiResult cuptiGetVersion(uint32_t *version)
@@ -144,5 +152,6 @@ CUptiResult cuptiFinalize(void)
 	cuptiUnsubscribe(&subscriber);
 	simgpu_attach_tool(NULL);
 	activity_finalize();
+	attached = false;
 	return CUPTI_SUCCESS;
 }
