@@ -7,12 +7,12 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "inject/memory.h"
 #include "inject/safe_point.h"
 
 #define PATIENCE SECOND
 #define POLL_INTERVAL (20 * MICROSECOND)
 
-#define STOP_SYSTEM_CALL (SIGTRAP | 0x80)
 #define STOP_INTERRUPT (SIGTRAP | PTRACE_EVENT_STOP << 8)
 
 #define SIGNAL_BIT(number) (1ULL << ((number)-1))
@@ -29,65 +29,53 @@ struct borrowed {
 	void *argument;
 	int result;
 	int64_t deadline;
-	int stop;
+	int stop; /* 0 while it runs */
 	bool diverted;
 	bool adrift; /* it runs our code, and we have stopped following */
 	struct context context;
 };
 
 /* WNOWAIT leaves a signal with the thread: once collected, our death would lose it. */
-static int wait_for_stop(struct borrowed *thread)
+static int look_for_stop(struct borrowed *thread)
 {
 	const int flags = WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL | __WNOTHREAD;
+	siginfo_t event = {};
 
-	for (;;) {
-		siginfo_t event = {};
-
-		if (waitid(P_PID, thread->tid, &event, flags))
-			return -ESRCH;
-		if (event.si_pid) {
-			thread->stop = event.si_status;
-			return event.si_code == CLD_TRAPPED ? 0 : -ESRCH;
-		}
-		if (clock_now() > thread->deadline)
-			return -ETIMEDOUT;
-		clock_sleep(POLL_INTERVAL);
-	}
+	if (waitid(P_PID, thread->tid, &event, flags) ||
+	    (event.si_pid && event.si_code != CLD_TRAPPED))
+		return -ESRCH;
+	thread->stop = event.si_status;
+	return 0;
 }
 
-/* Passes on the signal, if the thread has stopped for one. */
-static int resume(const struct borrowed *thread, enum __ptrace_request request)
+static int wait_a_moment(struct borrowed *thread)
 {
-	const long signal = thread->stop < NSIG ? thread->stop : 0;
-
-	return ptrace(request, thread->tid, 0, signal) ? -errno : 0;
+	if (clock_now() > thread->deadline)
+		return -ETIMEDOUT;
+	clock_sleep(POLL_INTERVAL);
+	return look_for_stop(thread);
 }
 
-static int follow(struct borrowed *thread, long *result)
+static int wait_for_stop(struct borrowed *thread)
 {
-	const uint64_t gadget = thread->libraries->gadgets[GADGET_SYSTEM_CALL];
+	int error = look_for_stop(thread);
 
-	for (;;) {
-		struct __ptrace_syscall_info call = {};
-		const int error = resume(thread, PTRACE_SYSCALL) ?: wait_for_stop(thread);
+	while (!error && !thread->stop)
+		error = wait_a_moment(thread);
+	return error;
+}
 
-		if (error)
-			return error;
-		if (thread->stop != STOP_SYSTEM_CALL)
-			continue;
-		if (ptrace(PTRACE_GET_SYSCALL_INFO, thread->tid, sizeof(call), &call) < 0)
-			return -errno;
-		if (call.op == PTRACE_SYSCALL_INFO_EXIT &&
-		    context_is_back(&thread->context, gadget, call.instruction_pointer,
-				    call.stack_pointer)) {
-			*result = call.exit.rval;
-			return 0;
-		}
-	}
+/* Does nothing unless the thread is stopped. If that is for a signal, passes it on. */
+static int resume(struct borrowed *thread, enum __ptrace_request request)
+{
+	const long stop = thread->stop;
+
+	thread->stop = 0;
+	return stop && ptrace(request, thread->tid, 0, stop < NSIG ? stop : 0) ? -errno : 0;
 }
 
 /* The frame, then the registers that lead to it, then the mask that only it would undo. */
-static int run(struct borrowed *thread, uint64_t code, const struct system_call *call, long *result)
+static int divert(struct borrowed *thread, uint64_t code, const struct system_call *call)
 {
 	const uint64_t mask = thread->context.signal_mask | ~SIGNALS_LEFT_ALONE;
 	int error = thread->diverted ? 0 : context_write_frame(&thread->context, thread->libraries);
@@ -96,22 +84,40 @@ static int run(struct borrowed *thread, uint64_t code, const struct system_call 
 	if (error)
 		return error;
 	thread->diverted = true;
-	error = ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof(mask), &mask) ? -errno : 0;
-	error = error ?: follow(thread, result);
-	thread->adrift = error;
-	return error;
+	return ptrace(PTRACE_SETSIGMASK, thread->tid, sizeof(mask), &mask) ? -errno : 0;
 }
 
 int borrowed_system_call(struct borrowed *thread, const struct system_call *call, long *result)
 {
-	return run(thread, thread->libraries->gadgets[GADGET_SYSTEM_CALL], call, result);
+	struct __ptrace_syscall_info made = {};
+	int error = divert(thread, thread->libraries->gadgets[GADGET_SYSTEM_CALL], call);
+
+	/* A signal handler's calls are further down the stack. */
+	while (!error && (made.op != PTRACE_SYSCALL_INFO_EXIT ||
+			  made.stack_pointer != thread->context.frame)) {
+		error = resume(thread, PTRACE_SYSCALL) ?: wait_for_stop(thread);
+		if (!error && ptrace(PTRACE_GET_SYSCALL_INFO, thread->tid, sizeof(made), &made) < 0)
+			error = -errno;
+		if (made.op == PTRACE_SYSCALL_INFO_EXIT &&
+		    made.instruction_pointer == thread->libraries->gadgets[GADGET_SYSTEM_CALL])
+			made.op = PTRACE_SYSCALL_INFO_NONE; /* that handler has returned */
+	}
+	*result = made.exit.rval;
+	thread->adrift = error;
+	return error;
 }
 
-int borrowed_run(struct borrowed *thread, uint64_t code, uint64_t argument)
+int borrowed_run(struct borrowed *thread, uint64_t code, uint64_t argument, uint64_t done)
 {
-	long unused;
+	int error = divert(thread, code, &(struct system_call){ .arguments = { argument } });
+	char is_done = 0;
 
-	return run(thread, code, &(struct system_call){ .arguments = { argument } }, &unused);
+	while (!error && !is_done)
+		error = resume(thread, PTRACE_CONT)   ?:
+				wait_a_moment(thread) ?:
+							memory_read(thread->tid, done, &is_done, 1);
+	thread->adrift = error;
+	return error;
 }
 
 /*
@@ -120,9 +126,19 @@ int borrowed_run(struct borrowed *thread, uint64_t code, uint64_t argument)
  */
 static void give_back(struct borrowed *thread)
 {
-	if (!ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) && !resume(thread, PTRACE_CONT) &&
-	    !wait_for_stop(thread) && thread->stop >> 8 == PTRACE_EVENT_STOP)
+	struct context now;
+
+	do {
+		if (ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0) || resume(thread, PTRACE_CONT) ||
+		    wait_for_stop(thread))
+			return;
+	} while (thread->stop >> 8 != PTRACE_EVENT_STOP);
+	if (context_save(&now, thread->tid))
+		return;
+	if (context_is_at_frame(&thread->context, &now))
 		context_restore(&thread->context);
+	else
+		context_hide_interruption(&now); /* we were late, and it has gone back alone */
 }
 
 static int stop_at_safe_point(struct borrowed *thread)
@@ -157,8 +173,7 @@ static void *borrow_main(void *argument)
 	thread->result = stop_at_safe_point(thread) ?: thread->job(thread, thread->argument);
 	if (thread->diverted && !thread->adrift)
 		give_back(thread);
-	thread->deadline = 0;
-	if (!wait_for_stop(thread))
+	if (!look_for_stop(thread))
 		resume(thread, PTRACE_DETACH);
 	return NULL;
 }

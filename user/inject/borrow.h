@@ -18,5 +18,8 @@ int borrow_thread(pid_t tid, const struct libraries *libraries, borrow_job *job,
 
 /* Only these two change the thread. After an error it may still run what it was given. */
 int borrowed_system_call(struct borrowed *thread, const struct system_call *call, long *result);
-/* @code gets @argument, and must end with a jump to GADGET_SYSTEM_CALL for a harmless call. */
-int borrowed_run(struct borrowed *thread, uint64_t code, uint64_t argument);
+/*
+ * @code gets @argument. When it is about to return, it sets the byte at @done and gives us a while
+ * to take the thread back. Each stop would cost it a turn in the run queue, so it makes none.
+ */
+int borrowed_run(struct borrowed *thread, uint64_t code, uint64_t argument, uint64_t done);

@@ -65,6 +65,7 @@ static const struct need needs[] = {
 	NEEDS(newfstatat, ANY),
 	NEEDS(close, ANY),
 	NEEDS(clock_nanosleep, ANY),
+	NEEDS(ppoll, ANY),
 	NEEDS(prctl, 1, PR_SET_NAME),
 	TRIES(clone3, VERDICT_UNIMPLEMENTED),
 	TRIES(set_robust_list, VERDICT_FAILS),

@@ -51,6 +51,5 @@ int context_write_frame(struct context *context, const struct libraries *librari
  * of a system call, of which a function shares the first three.
  */
 int context_divert(const struct context *context, uint64_t code, const struct system_call *call);
-/* Whether the thread has just made a call through @gadget, and the frame is all that is left. */
-bool context_is_back(const struct context *context, uint64_t gadget, uint64_t instruction,
-		     uint64_t stack);
+/* Whether the thread, as it is in @now, has only the return into the frame left to do. */
+bool context_is_at_frame(const struct context *context, const struct context *now);

@@ -223,7 +223,8 @@ int context_divert(const struct context *context, uint64_t code, const struct sy
 
 	registers.rip = code;
 	registers.rsp = context->frame;
-	registers.orig_rax = -1; /* nothing to restart */
+	registers.r15 = ~context->frame; /* a mark that only our code has */
+	registers.orig_rax = -1;	 /* nothing to restart */
 	registers.rax = call->number;
 	registers.rdi = call->arguments[0];
 	registers.rsi = call->arguments[1];
@@ -234,8 +235,7 @@ int context_divert(const struct context *context, uint64_t code, const struct sy
 	return ptrace(PTRACE_SETREGS, context->tid, 0, &registers) ? -errno : 0;
 }
 
-bool context_is_back(const struct context *context, uint64_t gadget, uint64_t instruction,
-		     uint64_t stack)
+bool context_is_at_frame(const struct context *context, const struct context *now)
 {
-	return instruction == gadget + SYSCALL_SIZE && stack == context->frame;
+	return now->registers.rsp == context->frame && now->registers.r15 == ~context->frame;
 }

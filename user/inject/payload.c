@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,8 +12,11 @@
 #include <unistd.h>
 
 #include "activity.h"
+#include "base/clock.h"
 #include "inject/cause.h"
 #include "inject/stub.h"
+
+#define GRACE (20 * MILLISECOND)
 
 struct payload {
 	char *bytes;
@@ -72,11 +76,11 @@ void payload_free(struct payload *payload)
 static void write_control(struct payload *payload, const struct libraries *libraries)
 {
 	struct stub_control control = {
-		.system_call_gadget = libraries->gadgets[GADGET_SYSTEM_CALL],
 		.image_size = payload->size - STUB_IMAGE_OFFSET,
 		.file_name = "libbpftrace-gpu-agent.so",
 		.function_name = AGENT_START_FUNCTION,
 		.path_format = "/proc/%s/fd/%d",
+		.grace.tv_nsec = GRACE,
 	};
 
 	memcpy(control.functions, libraries->functions, sizeof(control.functions));
@@ -106,6 +110,7 @@ static int copy_in(struct payload *payload, struct borrowed *thread)
 int payload_deliver(struct payload *payload, struct borrowed *thread, pid_t tid,
 		    const struct libraries *libraries, char *cause)
 {
+	uint64_t control;
 	char path[64];
 	int error;
 
@@ -117,7 +122,9 @@ int payload_deliver(struct payload *payload, struct borrowed *thread, pid_t tid,
 		return refuse(cause, -EIO, "no code can be put into it (%s); " REMEDY_PREPARE,
 			      strerror(-error));
 	/* After an error the thread goes on alone or is gone; the outcome tells which. */
-	borrowed_run(thread, payload->address, payload->address + STUB_CONTROL_OFFSET);
+	control = payload->address + STUB_CONTROL_OFFSET;
+	borrowed_run(thread, payload->address, control,
+		     control + offsetof(struct stub_control, done));
 	return 0;
 }
 

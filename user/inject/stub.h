@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <time.h>
 
 #include "inject/libraries.h"
 
@@ -23,7 +24,6 @@ enum stub_state {
 
 struct stub_control {
 	uint64_t functions[FUNCTION_COUNT];
-	uint64_t system_call_gadget;
 	uint64_t image_size;
 	uint32_t state;
 	uint32_t error;
@@ -33,6 +33,8 @@ struct stub_control {
 	char path_format[32];
 	char thread[64];
 	char text[256];
+	struct timespec grace; /* how long the borrowed thread waits to be taken back */
+	char done;
 };
 
 /* Starts with the borrowed thread's part, whose argument is the control page. */

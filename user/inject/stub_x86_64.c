@@ -21,16 +21,17 @@ FIELD(.Ldlopen, 48, functions[FUNCTION_DLOPEN]);
 FIELD(.Ldlsym, 56, functions[FUNCTION_DLSYM]);
 FIELD(.Ldlerror, 64, functions[FUNCTION_DLERROR]);
 FIELD(.Lagent_start, 72, functions[FUNCTION_AGENT_START]);
-FIELD(.Lgadget, 80, system_call_gadget);
-FIELD(.Limage_size, 88, image_size);
-FIELD(.Lstate, 96, state);
-FIELD(.Lerror, 100, error);
-FIELD(.Lforks_wait, 104, forks_wait);
-FIELD(.Lfile_name, 112, file_name);
-FIELD(.Lfunction_name, 144, function_name);
-FIELD(.Lpath_format, 176, path_format);
-FIELD(.Lthread, 208, thread);
-FIELD(.Ltext, 272, text);
+FIELD(.Limage_size, 80, image_size);
+FIELD(.Lstate, 88, state);
+FIELD(.Lerror, 92, error);
+FIELD(.Lforks_wait, 96, forks_wait);
+FIELD(.Lfile_name, 104, file_name);
+FIELD(.Lfunction_name, 136, function_name);
+FIELD(.Lpath_format, 168, path_format);
+FIELD(.Lthread, 200, thread);
+FIELD(.Ltext, 264, text);
+FIELD(.Lgrace, 520, grace);
+FIELD(.Ldone, 536, done);
 CONSTANT(.Lthread_size, 64, sizeof((struct stub_control){}.thread));
 CONSTANT(.Ltext_size, 256, sizeof((struct stub_control){}.text));
 CONSTANT(.Lpage, 4096, STUB_PAGE);
@@ -57,16 +58,21 @@ __asm__(
 "	mov (%r12), %r13d\n"
 "	mov %rbx, %rdi; mov $.Lpage, %esi; mov $3, %edx\n" /* PROT_READ | PROT_WRITE */
 	SYSTEM_CALL(mprotect)
-"	test %eax, %eax; jnz 1f\n"
-"	mov %rsp, %rdi; xor %esi, %esi; lea .Lloader(%rip), %rdx; mov %rbx, %rcx\n"
+"	test %eax, %eax; jz 1f\n"
+"	pop %rax\n"
+"	ret\n"
+"1:	mov %rsp, %rdi; xor %esi, %esi; lea .Lloader(%rip), %rdx; mov %rbx, %rcx\n"
 "	call *.Lpthread_create(%rbx)\n"
 "	test %eax, %eax; jz 1f\n"
 "	mov %eax, .Lerror(%rbx); movl $.LNO_THREAD, .Lstate(%rbx)\n"
 "	call .Lunmap_image\n"
 "1:	mov %r13d, (%r12)\n"
 "	pop %rax\n"
-"	mov $" EXPANDED(SYS_getpid) ", %eax\n"
-"	jmp *.Lgadget(%rbx)\n"
+"	movb $1, .Ldone(%rbx)\n"
+/* Unlike nanosleep, this leaves alone what the kernel has kept to resume the thread's own call. */
+"	xor %edi, %edi; xor %esi, %esi; lea .Lgrace(%rbx), %rdx; xor %r10d, %r10d\n"
+	SYSTEM_CALL(ppoll)
+"	ret\n"
 
 /* The new thread. %r12d is the state to report, and %r13d the error. */
 ".Lloader:\n"
