@@ -42,7 +42,9 @@ def test_work_belongs_to_the_frame_and_phase_that_submitted_it(session, simulato
     homes = Counter((e["args"]["frame"], e["args"]["phase"]) for e in gpu_slices(trace))
     sizes = {"upload": 1, "forward": 2, "replay": 5}
     assert homes == {(frame, phase): n for frame in range(5) for phase, n in sizes.items()}
-    assert [frame["args"]["bound"] for frame in trace.slices("frame")] == ["gpu"] * 3 + ["host"] * 2
+    # The last frame has no end.
+    bounds = [frame["args"].get("bound") for frame in trace.slices("frame")]
+    assert bounds == ["gpu", "gpu", "gpu", "host", None]
 
 
 def test_true_times_take_the_place_of_bounds_and_timers(session, simulator):

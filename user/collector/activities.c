@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 
 #define NAMES_MAX (1 << 20)
 #define NAME_BYTES_MAX (1 << 30)
@@ -28,6 +29,7 @@ struct activity_state {
 	int64_t flushed_ns;	 /* 0 unless it is recording */
 	int64_t doubt_until_ns;	 /* what went missing may be of any time before we learnt of it */
 	uint64_t refused;
+	bool announced;
 };
 
 void activities_clear(struct target *target)
@@ -151,6 +153,11 @@ static int status_take(const struct activity_sink *sink, struct target *target,
 	if (text[0])
 		sink->message(text, sink->context);
 	time_ns = time_check(state, status->time_ns, now_ns);
+	/* CUPTI can take many seconds to start, and nothing else shows when it has. */
+	if (status->state < AGENT_STOPPED && !state->announced) {
+		log_message("recording kernels in process %u.", target->process.pid);
+		state->announced = true;
+	}
 	/* The agent may have been recording for another tracer, so we count from its first word. */
 	if (status->state < AGENT_FAILED)
 		error = coverage_extend(sink, target, status->state == AGENT_STARTED ? 0 : time_ns,

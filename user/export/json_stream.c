@@ -95,12 +95,13 @@ void json_hex(struct json_stream *stream, uint64_t value)
 	stream->at = at;
 }
 
+/* JSON allows a bare DEL, but Perfetto refuses the whole file for one in otherData. */
 static size_t plain_length(const char *text)
 {
 	size_t length = 0;
 
 	while (length < JSON_RESERVE && (signed char)text[length] >= ' ' && text[length] != '"' &&
-	       text[length] != '\\')
+	       text[length] != '\\' && text[length] != 0x7f)
 		length++;
 	return length;
 }

@@ -62,8 +62,15 @@ static void send(__u32 kind, __u32 size)
 
 int InitializeInjection(void)
 {
+	static const char text[] = "\x7f\033[2J\xff\"%n";
+	struct agent_batch rude = { BATCH_STATUS,
+				    sizeof(struct agent_status) + sizeof(text),
+				    { 0 } };
+
+	memcpy(((struct agent_status *)rude.payload)->text, text, sizeof(text));
 	if (!bpftrace_gpu_activity_semaphore)
 		abort();
+	fire(&rude);
 	fire(NULL);
 	fire((void *)-8L);
 	for (int i = 0; i < ROUNDS; i++) {
