@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "puppet")
+pytest.register_assert_rewrite("harness", "kernels_service", "puppet")
 
 from harness import Session
 from puppet import Puppets

@@ -1,11 +1,12 @@
 """Drives programs/kernels_service.c, and holds a --kernels trace against the simulator's log."""
 
 import shutil
+import signal
 import subprocess
 from collections import Counter
 from pathlib import Path
 
-from harness import BUILD, require, wait_until
+from harness import BUILD, Trace, require, wait_until
 
 CATEGORIES = {"kernel": "kernel", "copy": "gpu_memcpy", "memset": "gpu_memset"}
 RECORDED_KINDS = 4
@@ -80,6 +81,16 @@ class Service:
     def close(self):
         self.process.communicate()
         assert self.process.returncode == 0
+
+
+def finished(run):
+    """As run.finish(), but without Perfetto's import, which is most of a short test's time."""
+    return Trace(run.wait().output, check=False)
+
+
+def interrupted(run):
+    run.process.send_signal(signal.SIGINT)
+    return finished(run)
 
 
 def gpu_slices(trace):

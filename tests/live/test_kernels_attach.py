@@ -1,16 +1,18 @@
 """--kernels on a process that is already running, and what is left when the tracer has gone."""
 
+import os
 import time
 
 import pytest
 
 from harness import wait_until
-from kernels_service import Service, assert_exact
+from kernels_service import Service, assert_exact, interrupted, paired
 
 pytest_plugins = ["simulator"]
 
 MEBIBYTE = 1 << 20
 OWN_PIDS = ("unshare", "--pid", "--fork", "--mount-proc")
+CYCLES = int(os.environ.get("KERNELS_CYCLES", "3"))
 SESSION = ["subscribe", "unsubscribe", "finalize"]
 
 
@@ -18,7 +20,7 @@ def traced_round(service, run):
     """The trace of some work, and the time in which that was submitted."""
     began = time.monotonic_ns()
     service.ask("threads", 10)
-    return run.interrupt(), range(began, time.monotonic_ns())
+    return interrupted(run), range(began, time.monotonic_ns())
 
 
 def assert_rounds_exact(simulator, rounds):
@@ -50,7 +52,7 @@ def test_a_dormant_agent_leaves_cupti_alone_under_an_ordinary_trace(session, sim
     service = Service(session, simulator, dormant=True)
     run = session.attach(service.pid)
     service.ask("gpu-steps", 4)
-    trace = run.interrupt()
+    trace = interrupted(run)
     assert service.thread_names().count("bpftrace-gpu") == 1
     service.close()
     assert len(trace.slices("gpu_event")) == 4
@@ -81,6 +83,38 @@ def test_memory_is_bounded_and_comes_back_when_the_tracer_is_killed(session, sim
     wait_until(lambda: service.anonymous_bytes() - before < 2 * MEBIBYTE, "the memory to return")
     wait_until_shut_down(service)
     assert service.ask("subscribe") == 0
+
+
+def test_a_gpu_that_is_never_idle_is_recorded_to_the_end(session, simulator):
+    """No flush ever finds all the work in the open buffer finished."""
+    service = Service(session, simulator, dormant=True)
+    run = service.attach()
+    service.ask("keep-busy", 10)
+    time.sleep(0.3)
+    ended = time.monotonic_ns()
+    trace = interrupted(run)
+    service.close()
+    work = simulator.truth().work
+    shown = {line.start for _, line in paired(trace, work)}
+    assert shown
+    assert shown >= {line.start for line in work if line.end < ended}
+
+
+def test_a_busy_program_outlives_tracers_that_are_killed(session, simulator):
+    service = Service(session, simulator, dormant=True)
+    service.ask("keep-busy", 1)
+
+    def is_shut_down_under_load():
+        assert service.ask("threads", 20) == service.ask("forks", 1) == 0
+        return not service.ask("attached")
+
+    for _ in range(CYCLES):
+        run = service.attach()
+        service.ask("threads", 20)
+        run.process.kill()
+        wait_until(is_shut_down_under_load, "the agent to finalize CUPTI")
+    service.close()
+    assert simulator.truth().cupti == SESSION * CYCLES
 
 
 def test_a_trace_after_one_that_was_killed_is_exact(session, simulator):

@@ -9,7 +9,15 @@ import pytest
 
 import nvidia
 from harness import BUILD, REPO, wait_until
-from kernels_service import Service, gpu_slices, paired, run_to_end, with_cupti
+from kernels_service import (
+    Service,
+    finished,
+    gpu_slices,
+    interrupted,
+    paired,
+    run_to_end,
+    with_cupti,
+)
 from stage import C_FLAGS, PROGRAMS
 
 pytest_plugins = ["simulator"]
@@ -40,7 +48,7 @@ def hiding_cupti(folder):
 def test_no_libcupti(session, simulator):
     wrapper = hiding_cupti(with_cupti(simulator).folder)
     run = run_to_end(session, simulator, "gpu-steps 4", wrapper=wrapper)
-    trace = run.finish()
+    trace = finished(run)
     assert_refused_once(run, trace, "CUPTI was not found", "Install")
     assert_ordinary(trace, 4)
 
@@ -48,7 +56,7 @@ def test_no_libcupti(session, simulator):
 @pytest.mark.parametrize("version", [17, 140000])
 def test_a_version_that_we_do_not_know(session, simulator, version):
     run = run_to_end(session, simulator, "gpu-steps 4", cupti_version=version)
-    trace = run.finish()
+    trace = finished(run)
     assert_refused_once(run, trace, f"CUPTI version {version}", "newer bpftrace-gpu")
     assert_ordinary(trace, 4)
     assert simulator.truth().cupti == []
@@ -61,7 +69,7 @@ def test_another_subscriber_keeps_cupti_and_each_attach_is_told(session, simulat
         run = session.attach(service.pid, "--kernels")
         wait_until(lambda run=run: "CUPTI" in run.stderr, "the refusal")
         service.ask("gpu-steps", 2)
-        trace = run.interrupt()
+        trace = interrupted(run)
         assert_refused_once(run, trace, "CUPTI has another subscriber", "torch.profiler")
         assert_ordinary(trace, 2)
     service.close()
@@ -73,7 +81,7 @@ def test_the_cupti_that_the_process_has_mapped_comes_first(session, simulator, t
     shutil.copy(BUILD / "simgpu/libcupti.so.13", own)
     wrapper = ["env", f"LD_PRELOAD={own}"]
     run = run_to_end(session, simulator, "host-steps 1", wrapper=wrapper, cupti_version=1)
-    assert_refused_once(run, run.finish(), str(own))
+    assert_refused_once(run, finished(run), str(own))
 
 
 @pytest.mark.parametrize("driver", nvidia.DRIVERS)
@@ -88,7 +96,7 @@ def test_nvidias_own_cupti_without_a_gpu(session, stage, driver):
     )
     environment = stage.environment(driver, LD_LIBRARY_PATH=path)
     run = session.launch([sys.executable, "-c", program], "--kernels", env=environment)
-    trace = run.finish()
+    trace = finished(run)
     version = {12: r"2\d", 13: r"13\d{4}"}[major]
     assert_refused_once(run, trace, f"CUPTI version {version} cannot start: CUPTI_ERROR_", "GPU")
     assert run.stdout.split()[0] == "3"

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import pytest
 
-from kernels_service import NAMES, assert_exact, run_to_end
+from kernels_service import NAMES, assert_exact, finished, run_to_end
 
 pytest_plugins = ["simulator"]
 
@@ -55,9 +55,9 @@ def check_device(report, device, work):
 
 
 def test_the_report_agrees_with_the_log(session, simulator):
-    script = "gpu-steps 3; host-steps 2; threads 30"
+    script = "gpu-steps 3; host-steps 3; threads 30"
     run = run_to_end(session, simulator, script, "--frame", "step")
-    trace, work = run.finish(), simulator.truth().work
+    trace, work = finished(run), simulator.truth().work
     pairs = assert_exact(trace, work)
     report = session.run("report", run.capture).stdout
 
@@ -88,7 +88,7 @@ def test_the_report_agrees_with_the_log(session, simulator):
     delays = [
         line.start - entered[event["args"]["correlation"]]
         for event, line in pairs
-        if line.kind == "kernel"
+        if line.kind == "kernel" and "graph" not in event["args"]
     ]
     shown = figures(report, rf"launch to start: p50 {TIME}, p99 {TIME}")
     assert shown == printed(*percentiles(delays))

@@ -3,8 +3,8 @@
 import time
 from collections import Counter
 
-from harness import perfetto_rows, wait_until
-from kernels_service import Service, assert_exact, gpu_slices, paired, run_to_end
+from harness import perfetto_rows
+from kernels_service import Service, assert_exact, finished, gpu_slices, paired, run_to_end
 
 pytest_plugins = ["simulator"]
 
@@ -48,7 +48,7 @@ def test_work_belongs_to_the_frame_and_phase_that_submitted_it(session, simulato
 
 
 def test_true_times_take_the_place_of_bounds_and_timers(session, simulator):
-    trace = run_to_end(session, simulator, "host-steps 3").finish()
+    trace = finished(run_to_end(session, simulator, "host-steps 3"))
     assert len(simulator.truth().reads) == 3
     assert_exact(trace, simulator.truth().work)
     assert trace.slices("gpu_pending", "gpu_event") == []
@@ -64,31 +64,31 @@ def test_what_cupti_drops_is_counted(session, simulator):
 
 
 def test_a_kernel_that_outlasts_the_program_is_counted_and_not_invented(session, simulator):
-    trace = run_to_end(session, simulator, "host-steps 1; begin 600000").finish()
-    *finished, _ = simulator.truth().work
-    assert len(paired(trace, finished)) == len(finished)
+    trace = finished(run_to_end(session, simulator, "host-steps 1; begin 600000"))
+    *ended, _ = simulator.truth().work
+    assert len(paired(trace, ended)) == len(ended)
     assert trace.other["dropped_gpu_records"] == 1
 
 
 def test_work_that_cupti_still_holds_is_not_called_idle(session, simulator):
-    """The long kernel keeps its buffer, and so the short work beside it, from being flushed."""
+    """The long kernel keeps its buffer, and the short work beside it, from being flushed."""
     service = Service(session, simulator, dormant=True)
     run = service.attach()
     service.ask("host-steps", 1)
     service.ask("begin", 600000)
-    began = time.monotonic_ns()
-    wait_until(lambda: time.monotonic_ns() > began + 300_000_000, "some flushes")
+    time.sleep(0.3)
+    ended = time.monotonic_ns()
     trace = run.interrupt()
     service.close()
     shown = [trace.span_ns(event) for event in trace.slices("gpu_pending") + gpu_slices(trace)]
     for line in simulator.truth().work:
-        last = min(line.end, began + 300_000_000)
+        last = min(line.end, ended)
         for moment in (line.start, (line.start + last) // 2, last):
             assert any(start <= moment <= end for start, end in shown), line
 
 
 def test_children_of_a_fork_neither_hang_nor_repeat_their_parents_work(session, simulator):
     run = run_to_end(session, simulator, "threads 5; forks 20; threads 5")
-    trace = run.finish()
+    trace = finished(run)
     assert run.stdout.split()[:4] == ["ready", "0", "0", "0"]
     assert_exact(trace, simulator.truth().work)

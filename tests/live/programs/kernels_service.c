@@ -33,6 +33,8 @@ struct desk {
 static const dim3 one = { 1, 1, 1 };
 static cudaKernel_t gemm, relu, all_reduce, verbose;
 static struct desk desks[WORKERS];
+static pthread_t feeder;
+static _Atomic int closing;
 
 static void launch(cudaKernel_t kernel, cudaStream_t stream, uint64_t nanoseconds)
 {
@@ -169,6 +171,29 @@ static long begin(long milliseconds)
 	return 0;
 }
 
+static void *feed(void *milliseconds)
+{
+	cudaEvent_t done[4];
+	cudaStream_t stream;
+
+	OK(cudaSetDevice(1) || cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+	for (int i = 0; i < 4; i++)
+		OK(cudaEventCreate(&done[i]));
+	for (unsigned int i = 0; !closing; i++) {
+		while (cudaEventQuery(done[i % 4]))
+			usleep(500);
+		launch(gemm, stream, (uintptr_t)milliseconds * 1000 * US);
+		OK(cudaEventRecord(done[i % 4], stream));
+	}
+	return NULL;
+}
+
+/* Until the end, a thread keeps a few kernels of that length queued. */
+static long keep_busy(long milliseconds)
+{
+	return pthread_create(&feeder, NULL, feed, (void *)milliseconds);
+}
+
 static long replays(long count)
 {
 	for (long i = 0; i < count; i++)
@@ -236,8 +261,8 @@ int main(void)
 		{ "gpu-steps", gpu_steps }, { "host-steps", host_steps },
 		{ "threads", threads },	    { "begin", begin },
 		{ "replays", replays },	    { "subscribe", subscribe },
-		{ "forks", forks },	    { "recording", recording },
-		{ "attached", attached },
+		{ "forks", forks },	    { "keep-busy", keep_busy },
+		{ "recording", recording }, { "attached", attached },
 	};
 	char line[64];
 
@@ -256,5 +281,6 @@ int main(void)
 			if (!strcmp(verb, verbs[i].name))
 				printf("%ld\n", verbs[i].run(strtol(number, NULL, 10)));
 	}
-	return 0;
+	closing = 1;
+	return feeder ? pthread_join(feeder, NULL) : 0;
 }
