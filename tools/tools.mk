@@ -20,7 +20,7 @@ $(BENCH)/caller $(BENCH)/empty-probes:
 	$(Q)$(CC) -std=gnu11 $(WARNINGS) $(CFLAGS) $(SIMGPU_INCLUDES) -o $@ $(filter %.c,$^) $(LDLIBS)
 
 # These need only nvcc, and also run on the simulated GPU.
-gpu-check-programs: $(addprefix $(KIT)/,bpftrace-gpu observe kernels-shared)
+gpu-check-programs: $(addprefix $(KIT)/,bpftrace-gpu $(notdir $(AGENT)) observe kernels-shared)
 
 gpu-check-kit: gpu-check-programs $(addprefix $(KIT)/,kernels-stripped gemm libcupti-truth.so)
 
@@ -38,7 +38,7 @@ $(addprefix $(KIT)/,observe kernels-shared kernels-stripped gemm libcupti-truth.
 	$(Q)mkdir -p $(@D)
 	$(Q)$(KIT_NVCC) -o $@ $(filter-out %.h,$^) $(LINKING)
 
-$(KIT)/bpftrace-gpu: $(BUILD)/bpftrace-gpu
+$(KIT)/bpftrace-gpu $(KIT)/$(notdir $(AGENT)): $(KIT)/%: $(BUILD)/%
 	$(call msg,STRIP,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)strip --strip-debug -o $@ $<

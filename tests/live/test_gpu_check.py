@@ -14,7 +14,7 @@ from harness import BUILD, REPO, environment, require
 
 sys.path.insert(0, str(REPO / "tools"))
 
-from gpu_checks import assumptions, comparison, slowdown, truth
+from gpu_checks import assumptions, comparison, kernel_times, slowdown, truth
 from gpu_checks.checklist import Checklist
 from gpu_checks.verdict import judged
 from measuring.estimates import mean_with_interval
@@ -118,6 +118,28 @@ def test_an_empty_trace_does_not_agree_with_an_empty_truth():
     assert {judge(nothing).status for judge in comparison.COMPARISONS.values()} == {"failed"}
 
 
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, set()),
+        ({"name": "other"}, {"names", "durations"}),
+        ({"dur": 150}, {"durations"}),
+        ({"ts": 90}, {"joins"}),
+        ({"ts": 950}, {"joins"}),
+        ({"args": {}}, {"joins"}),
+        ({"ts": 5000}, set(kernel_times.COMPARISONS)),
+    ],
+)
+def test_a_false_kernel_slice_fails_its_own_comparison(changes, expected):
+    events = [true_trace()["launch"], event("kernel", KERNEL, 121, 100, correlation=3) | changes]
+    other = {"monotonic_base_ns": str(BASE_NS), "lost_events": 0}
+    trace = Trace.from_json({"traceEvents": events, "otherData": other})
+    second_run = truth.Truth("CUPTI", 10_000, 0, 1, [truth.Operation(KERNEL, 0, 0, 5, 103_000)], [])
+    recording = kernel_times.KernelRecording(trace, BASE_NS, BASE_NS + 1_000_000, second_run)
+    verdicts = {name: judge(recording) for name, judge in kernel_times.COMPARISONS.items()}
+    assert {name for name, verdict in verdicts.items() if verdict.status != "passed"} == expected
+
+
 def clock_readings(drift_ppm):
     return [
         {
@@ -212,7 +234,7 @@ def rehearse(folder, *arguments, **simulator):
 
 def test_a_simulated_run_passes_and_saves_captures_with_their_truth(kit, tmp_path):
     require(os.geteuid() == 0, "BPF needs root: run sudo make test")
-    _, statuses = rehearse(tmp_path, "cuda", "nvcc/")
+    _, statuses = rehearse(tmp_path, "cuda", "nvcc/launched", "nvcc/attached", "nvcc/speed")
     # These two depend on how busy the machine is.
     assert statuses.pop("nvcc/speed/detached") != "skipped"
     assert statuses.pop("cuda/default-stream") != "skipped"
@@ -221,6 +243,14 @@ def test_a_simulated_run_passes_and_saves_captures_with_their_truth(kit, tmp_pat
         assert {"gpu-check/results.md", "gpu-check/nvcc-attached.bgt"} <= set(archive.getnames())
         saved = json.load(archive.extractfile("gpu-check/nvcc-attached.truth.json"))
     assert len(saved["kernels"]) == 80
+
+
+def test_a_simulated_run_passes_with_each_way_in_for_the_agent(kit, tmp_path):
+    require(os.geteuid() == 0, "BPF needs root: run sudo make test")
+    require((BUILD / "simgpu/libcupti.so.13").exists(), "no stand-in CUPTI: run tools/setup test")
+    _, statuses = rehearse(tmp_path, "nvcc/kernels")
+    assert statuses.pop("nvcc/kernels/speed/detached") != "skipped"
+    assert list(statuses.values()) == ["passed"] * 13
 
 
 def test_without_a_tracer_the_assumptions_are_still_checked(kit, tmp_path):

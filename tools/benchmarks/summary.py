@@ -20,6 +20,15 @@ def lost_events(summary: str) -> int:
     return _count(summary, r"^Events lost: ([\d,]+)")
 
 
+def recorded_kernels(summary: str, name: str) -> int:
+    return _count(summary, rf"^ +\S+ \S*s +([\d,]+) .*s  {name}")
+
+
+def dropped_gpu_records(summary: str) -> int:
+    line = "GPU records dropped"
+    return _count(summary, rf"{line} .*?: ([\d,]+)") if line in summary else 0
+
+
 def require_all_recorded(summary: str, made: int) -> None:
     """A tracer that drops calls would look cheap."""
     recorded, lost = recorded_calls(summary), lost_events(summary)

@@ -26,10 +26,12 @@ def resident(pid: int) -> Resident:
     return now
 
 
-def processor_ns(pid: int) -> int:
-    """Of the threads that are still there."""
+def processor_ns(pid: int, but: int | None = None) -> int:
+    """Of the threads that are still there, less the one named."""
     total = 0
     for thread in Path(f"/proc/{pid}/task").iterdir():
+        if int(thread.name) == but:
+            continue
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             total += int((thread / "schedstat").read_text().split()[0])
     return total

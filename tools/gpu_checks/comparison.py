@@ -34,22 +34,29 @@ class Recording:
 
 
 def counts(recording: Recording) -> Verdict:
-    trace, truth = recording.trace, recording.truth
-    copies = [call.args for call in recording.calls() if "Memcpy" in call.name]
-    traced = len(recording.kernels()), len(copies), sum(c.get("bytes", 0) for c in copies)
+    copies = [call.args.get("bytes", 0) for call in recording.calls() if "Memcpy" in call.name]
+    lost = recording.trace.lost_events
+    return same_counts(len(recording.kernels()), copies, lost, recording.truth)
+
+
+def same_counts(kernels: int, copied_bytes: list[int], lost: int, truth: Truth) -> Verdict:
+    traced = kernels, len(copied_bytes), sum(copied_bytes)
     true = len(truth.kernels), len(truth.copies), sum(copy.bytes for copy in truth.copies)
     wording = "{:,} kernels and {:,} copies of {:,} bytes".format
     return judged(
-        bool(truth.kernels) and traced == true and not trace.lost_events,
-        f"traced {wording(*traced)}, with {trace.lost_events} events lost; "
+        bool(truth.kernels) and traced == true and not lost,
+        f"traced {wording(*traced)}, with {lost} events lost; "
         f"{truth.source} has {'the same' if traced == true else wording(*true)}",
     )
 
 
 def names(recording: Recording) -> Verdict:
-    truth = recording.truth
+    return same_names(recording.kernels(), recording.truth)
+
+
+def same_names(kernels: Iterable[str], truth: Truth) -> Verdict:
     # Demanglers differ only in where they put spaces.
-    traced = Counter(name.replace(" ", "") for name in recording.kernels())
+    traced = Counter(name.replace(" ", "") for name in kernels)
     true = Counter(kernel.name.replace(" ", "") for kernel in truth.kernels)
     if true and traced == true:
         return judged(True, f"all {len(true)} names, each as often as {truth.source} has it")

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gpu_checks import slowdown
+from gpu_checks import kernel_times, slowdown
 from gpu_checks.assumptions import ASSUMPTIONS
 from gpu_checks.checklist import Checklist
 from gpu_checks.comparison import COMPARISONS
-from gpu_checks.workloads import Runner, Workload, workloads
+from gpu_checks.workloads import WAYS_IN, Runner, Workload, workloads
 from measuring import FAILURES
 from measuring.child import output_of
 
@@ -63,14 +63,24 @@ class Plan:
                 {f"{workload.name}/{mode}/{name}": judge for name, judge in COMPARISONS.items()},
                 obstacle,
             )
-        checklist.run(
-            partial(self.runner.time_rounds, workload, self.rounds, self.round_ms),
-            {
-                f"{workload.name}/speed/traced": slowdown.overhead,
-                f"{workload.name}/speed/detached": slowdown.detached,
-            },
-            obstacle,
-        )
+        for way in WAYS_IN:
+            checklist.run(
+                partial(self.runner.record_kernels, workload, way),
+                {
+                    f"{workload.name}/kernels/{way}/{name}": judge
+                    for name, judge in kernel_times.COMPARISONS.items()
+                },
+                obstacle,
+            )
+        for group, kernels in (("speed", False), ("kernels/speed", True)):
+            checklist.run(
+                partial(self.runner.time_rounds, workload, self.rounds, self.round_ms, kernels),
+                {
+                    f"{workload.name}/{group}/traced": slowdown.overhead,
+                    f"{workload.name}/{group}/detached": slowdown.detached,
+                },
+                obstacle,
+            )
 
     def run(self, checklist: Checklist, devices: int, gpu: str) -> None:
         no_gpu = None if devices else gpu

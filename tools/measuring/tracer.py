@@ -27,6 +27,7 @@ class Trace:
     slices: list[Slice]
     base_ns: int
     lost_events: int
+    dropped_gpu_records: int = 0
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Trace":
@@ -42,7 +43,8 @@ class Trace:
             for event in document["traceEvents"]
             if event["ph"] == "X"
         ]
-        return cls(slices, base_ns, document["otherData"]["lost_events"])
+        other = document["otherData"]
+        return cls(slices, base_ns, other["lost_events"], other.get("dropped_gpu_records", 0))
 
     def calls(self) -> list[Slice]:
         return [s for s in self.slices if s.category in ("cuda_runtime", "cuda_driver")]
@@ -61,14 +63,23 @@ class Tracer:
             tracer.process.send_signal(signal.SIGINT)
             tracer.finish()
 
-    def attached(self, pid: int, output: Path) -> AbstractContextManager[Child]:
-        return self.tracing(["-p", pid], output)
+    def attached(self, pid: int, output: Path, *options: str) -> AbstractContextManager[Child]:
+        return self.tracing([*options, "-p", pid], output)
 
     def launch(
-        self, command: Command, output: Path, environment: Environment | None = None
+        self,
+        command: Command,
+        output: Path,
+        environment: Environment | None = None,
+        options: Command = (),
     ) -> Child:
         """The command shares the tracer's input and output, so the result speaks for both."""
-        return Child([self.binary, "-f", "-o", output, "--", *command], environment)
+        return Child([self.binary, *options, "-f", "-o", output, "--", *command], environment)
+
+    def agent_environment(self) -> dict[str, str]:
+        """What makes a process carry the agent, dormant."""
+        lines = output_of([self.binary, "env"]).splitlines()
+        return {name: value for name, _, value in (line.partition("=") for line in lines)}
 
     def report(self, capture: Path) -> str:
         return output_of([self.binary, "report", capture])

@@ -14,6 +14,7 @@
 #include "simgpu.h"
 
 #define LAUNCHES_IN_STEP 6
+#define KERNELS_IN_GRAPH 1000
 #define PAGE_BYTES 4096
 
 #define FIND(name) ((typeof(&(name)))find(#name))
@@ -28,6 +29,8 @@ static struct {
 	const void *kernel;
 	cudaStream_t stream;
 	cudaEvent_t start, stop;
+	typeof(&cudaGraphLaunch) replay;
+	cudaGraphExec_t graph;
 } runtime;
 
 static typeof(&cuLaunchKernel) driver_launch;
@@ -110,6 +113,26 @@ static void timed_step(void)
 		errx(1, "cannot read the timer");
 }
 
+static void prepare_graph(void)
+{
+	cudaGraph_t graph;
+
+	prepare_step();
+	runtime.replay = FIND(cudaGraphLaunch);
+	FIND(cudaStreamBeginCapture)(runtime.stream, cudaStreamCaptureModeGlobal);
+	for (int i = 0; i < KERNELS_IN_GRAPH; i++)
+		launch_by_runtime();
+	if (FIND(cudaStreamEndCapture)(runtime.stream, &graph) ||
+	    FIND(cudaGraphInstantiate)(&runtime.graph, graph, 0))
+		errx(1, "cannot capture a graph");
+}
+
+static void replay_graph(void)
+{
+	if (runtime.replay(runtime.graph, runtime.stream))
+		errx(1, "cannot launch the graph");
+}
+
 static void ask_for_parent(void)
 {
 	getppid();
@@ -159,6 +182,7 @@ const struct action *action_find(const char *name)
 		{ "runtime-launch", prepare_runtime, launch_by_runtime },
 		{ "driver-launch", prepare_driver, launch_by_driver },
 		{ "timed-step", prepare_step, timed_step },
+		{ "graph-launch", prepare_graph, replay_graph },
 		{ "getppid", NULL, ask_for_parent },
 		{ "page-fault", map_scratch_page, fault_in_page },
 		{ "map-code", open_executable, map_code },
