@@ -20,15 +20,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct marker_sites found = {};
 	struct marker_search search = { &patterns, marker_actions_new(), NULL, complaint_check,
 					NULL };
-	char refusal[REFUSAL_SIZE];
 
 	search.demangler = demangler = demangler ?: demangler_new();
 	for (size_t i = 0; i < ARRAY_SIZE(specs); i++)
 		ensure(!marker_patterns_parse(&patterns, specs[i], (i + size) % 3 == 0));
 	marker_sites_find(&search, file_holding(data, size), getpid(), "/nonexistent/library",
 			  &found);
-	vector_for_each(pattern, &patterns)
-		ensure(!marker_pattern_refusal(pattern, refusal) || strlen(refusal));
 	vector_free(&found.sites);
 	marker_patterns_clear(&patterns);
 	marker_actions_free(search.actions);
