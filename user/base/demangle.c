@@ -17,7 +17,7 @@
 /* All names together may cost this much, and more in step with their length. Later ones stay. */
 #define GROWTH_AT_FIRST (128 << 20)
 #define GROWTH_PER_BYTE 12
-#define NAME_COST 512 /* asking the child at all, in bytes of growth */
+#define NAME_COST 1024 /* asking the child at all, in bytes of growth */
 #define NOBODY 65534
 
 struct demangler {

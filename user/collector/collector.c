@@ -358,7 +358,7 @@ static void doubts_note(struct collector *collector, uint64_t missed)
 		recorder_note(
 			recorder,
 			"processes that loaded CUDA but made no call once probed: %s. Calls in their first "
-			"milliseconds would be missing; 'bpftrace-gpu -- COMMAND' sees them all.",
+			"milliseconds would be missing.",
 			text_count(totals.silent).text);
 	if (missed)
 		recorder_note(

@@ -13,6 +13,7 @@
 /* The last threads of a process may still be reporting their calls when it is marked as ended. */
 #define LAST_WORDS_MS 10
 #define IDLE_MS 1000
+#define LATE_NS (100 * MILLISECOND)
 
 struct follower {
 	struct follower_options options;
@@ -96,6 +97,16 @@ static bool target_fears_returns(const struct follower *follower, const struct t
 	       !process_status_read((pid_t)target->process.pid, &status) && status.seccomp_filter;
 }
 
+/* It is gone, and ran on from @unheld_ns with a library that we never saw. */
+static void target_miss(struct follower *follower, const struct target *target, int64_t unheld_ns)
+{
+	/* On a whole node, programs that live for a millisecond come and go all the time. */
+	const bool matters =
+		!follower->programs->options.system_wide || clock_now() - unheld_ns > LATE_NS;
+
+	follower->missed += unheld_ns && !target->apis_probed && matters;
+}
+
 static void target_update(struct follower *follower, struct target *target)
 {
 	struct process_slot *slot = target->slot;
@@ -113,7 +124,8 @@ static void target_update(struct follower *follower, struct target *target)
 			follower->recorder,
 			"could not read what process %u has loaded: %s. Its calls may be missing.",
 			target->process.pid, strerror(-found));
-	follower->missed += found == -ESRCH && unheld_ns && !target->apis_probed;
+	if (found == -ESRCH)
+		target_miss(follower, target, unheld_ns);
 	target->examined = true;
 	__atomic_store_n(&slot->changes_handled, changes, __ATOMIC_SEQ_CST);
 	if (slot->changes == changes)
@@ -133,7 +145,7 @@ static bool target_wind_down(struct follower *follower, struct target *target,
 	struct process_slot *slot = target->slot;
 
 	if (!target->end_seen_ns) {
-		follower->missed += slot->unheld_ns && !target->apis_probed;
+		target_miss(follower, target, (int64_t)slot->unheld_ns);
 		target->end_seen_ns = clock_now();
 		slot->changes_handled = slot->changes;
 		prober_detach(target);
@@ -250,8 +262,8 @@ void follower_stop(struct follower *follower)
 		struct target *target = target_at(follower, i);
 
 		if (target) {
-			follower->missed += !target->end_seen_ns && !target_is_live(target) &&
-					    target->slot->unheld_ns && !target->apis_probed;
+			if (!target->end_seen_ns && !target_is_live(target))
+				target_miss(follower, target, (int64_t)target->slot->unheld_ns);
 			target->slot->unheld_ns = 0;
 			hold_release(target->slot);
 			prober_detach(target);
