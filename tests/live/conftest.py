@@ -1,6 +1,9 @@
 """Fixtures that the live tests share."""
 
+import fcntl
+import os
 import tempfile
+import termios
 from pathlib import Path
 
 import pytest
@@ -31,3 +34,12 @@ def puppets(session, stage):
     started = Puppets(session, stage)
     yield started
     started.close()
+
+
+@pytest.fixture
+def terminal():
+    """The keyboard of a terminal, and Popen's arguments for a process in its foreground."""
+    keyboard, device = os.openpty()
+    yield keyboard, {"preexec_fn": lambda: fcntl.ioctl(device, termios.TIOCSCTTY, 0)}
+    os.close(keyboard)
+    os.close(device)

@@ -154,6 +154,17 @@ def test_so_are_the_programs_of_a_launched_script(session, stage, shell, static)
     assert trace.slices("gap") == []
 
 
+def test_a_shell_with_job_control_never_sees_its_job_stop(puppets, stage, terminal):
+    _, in_foreground = terminal
+    script = f"set -m; {stage.build('puppet.c', 13)}; exit $?"
+    puppet, run = puppets.launched(["bash", "-c", script], **in_foreground)
+    pid = puppet.who().pid
+    issued = free_until_probed(puppet, "cudaFree", stage.library(13))
+    puppet.exit(5)
+    assert_recorded_or_in_a_gap(run.finish(5), pid, issued)
+    assert "Stopped" not in run.stderr
+
+
 def test_several_pids_at_once(session, puppets):
     targets = [puppets.start(version) for version in nvidia.RUNTIMES]
     pids = [target.process.pid for target in targets]

@@ -1,10 +1,8 @@
 """How tracing ends, and what that leaves of the traced program and the files."""
 
-import fcntl
 import os
 import signal
 import stat
-import termios
 import time
 from pathlib import Path
 
@@ -77,30 +75,12 @@ def test_a_signal_finishes_the_files_and_leaves_the_target_as_it_was(puppets, st
     assert not puppet.is_probed(stage.library(13))
 
 
-@pytest.fixture
-def terminal():
-    """The keyboard of a terminal, and Popen's arguments for a process in its foreground."""
-    keyboard, device = os.openpty()
-    yield keyboard, {"preexec_fn": lambda: fcntl.ioctl(device, termios.TIOCSCTTY, 0)}
-    os.close(keyboard)
-    os.close(device)
-
-
 def test_ctrl_c_reaches_a_launched_command_and_finishes_the_files(puppets, terminal):
     keyboard, in_foreground = terminal
     puppet, run = puppets.launched(13, **in_foreground)
     puppet.call("cudaFree", 1)
     os.write(keyboard, b"\x03")
     assert run.finish(128 + signal.SIGINT).freed() == [1]
-
-
-def test_a_shell_with_job_control_never_sees_its_job_stop(session, stage, terminal):
-    _, in_foreground = terminal
-    script = f"set -m; {stage.build('runtime_calls.c', 13)}; exit $?"
-    run = session.launch(["bash", "-c", script], env=stage.environment(), **in_foreground)
-    trace = run.finish(0)
-    assert "Stopped" not in run.stderr
-    assert trace.calls(name="cudaSetDevice") or trace.slices("gap")
 
 
 def test_sigterm_for_the_tracer_alone_leaves_a_launched_command_running(puppets, stage):
