@@ -204,13 +204,28 @@ int on_return(struct pt_regs *regs)
 	return call_return(regs);
 }
 
-/* One program for both ends. Comparing addresses avoids a kfunc whose signature has changed. */
+/*
+ * The stack's alignment tells the two ends apart, unless the caller broke it or switched stacks.
+ * Then comparing addresses does, which avoids a kfunc whose signature has changed.
+ */
+static __always_inline bool session_is_at_entry(struct pt_regs *regs)
+{
+	const struct thread_state *thread = thread_current();
+
+	if (thread && thread->open &&
+	    thread->entry.stack_pointer == call_stack_pointer_from_return(regs))
+		return false;
+	if (thread && call_stack_suits_entry(call_stack_pointer(regs)) &&
+	    call_stack_suits_entry(thread->entry.stack_pointer))
+		return true;
+	return bpf_get_func_ip(regs) == call_address(regs);
+}
+
+/* One program for both ends. */
 SEC("uprobe")
 int on_session(struct pt_regs *regs)
 {
-	if (bpf_get_func_ip(regs) == call_address(regs))
-		return call_enter(regs);
-	return call_return(regs);
+	return session_is_at_entry(regs) ? call_enter(regs) : call_return(regs);
 }
 
 SEC("uprobe")

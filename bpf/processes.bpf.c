@@ -69,7 +69,7 @@ static __always_inline bool may_mistake_a_stop(const struct task_struct *parent)
 	static const union {
 		char name[8];
 		__u64 word;
-	} known_not_to[] = { { "bash" },    { "dash" }, { "zsh" },
+	} known_not_to[] = { { "sh" },	    { "bash" }, { "dash" },   { "zsh" },
 			     { "busybox" }, { "make" }, { "timeout" } };
 	const struct sigaction *action = &parent->sighand->action[SIGCHLD - 1].sa;
 	__u64 name[2] = {};

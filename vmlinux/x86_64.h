@@ -1,19 +1,12 @@
 /* Where x86-64 keeps arguments, results and return addresses. */
 #pragma once
 
+/* Fixed by the ABI. Relocated, an offset may be moved away from its load, which the verifier
+ * refuses. */
 struct pt_regs {
-	unsigned long r10;
-	unsigned long r9;
-	unsigned long r8;
-	unsigned long ax;
-	unsigned long cx;
-	unsigned long dx;
-	unsigned long si;
-	unsigned long di;
-	unsigned long orig_ax;
-	unsigned long ip;
-	unsigned long sp;
-} __attribute__((preserve_access_index));
+	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
+	unsigned long orig_ax, ip, cs, flags, sp, ss;
+};
 
 #define SYSCALL_MMAP 9
 #define syscall_number(regs) ((regs)->orig_ax)
@@ -23,6 +16,7 @@ struct pt_regs {
 #define call_result(regs) ((regs)->ax)
 /* At entry the stack pointer is at the return address, and the stack arguments follow. */
 #define call_stack_pointer(regs) ((regs)->sp)
+#define call_stack_suits_entry(pointer) ((pointer) % 16 == 8)
 #define call_stack_arguments(regs) ((regs)->sp + 8)
 #define call_stack_pointer_from_return(regs) ((regs)->sp - 8)
 
