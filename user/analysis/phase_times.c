@@ -95,7 +95,7 @@ int phase_times_finish(struct phase_times *times)
 {
 	struct phase_time *const list = times->list.items;
 	VECTOR(struct phase_time *) sorted = {};
-	const int error = vector_reserve(&sorted, times->list.count);
+	int error = 0;
 
 	table_clear(&times->timed_until, free);
 	times->first = NO_PHASE;
@@ -103,7 +103,7 @@ int phase_times_finish(struct phase_times *times)
 		if (list[i].parent != NO_PHASE)
 			list[list[i].parent].blocked_ns += list[i].blocked_ns;
 		if (list[i].name)
-			sorted.items[sorted.count++] = &list[i];
+			error = vector_push(&sorted, &list[i]);
 	}
 	vector_sort(&sorted, time_compare);
 	vector_for_each(time, &sorted) {

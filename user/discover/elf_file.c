@@ -49,7 +49,7 @@ static int elf_read(int descriptor, void *data, size_t size, uint64_t offset)
 
 	if (got < 0)
 		return errno == EIO ? -EIO : -ESTALE;
-	return (size_t)got == size ? 0 : -ENOEXEC;
+	return got && (size_t)got == size ? 0 : -ENOEXEC;
 }
 
 static int elf_read_segments(struct elf_file *file, const Elf64_Ehdr *header)
@@ -339,9 +339,11 @@ int elf_file_each(struct elf_file *file, elf_function_visitor *visit, void *cont
 		const size_t size = table->strings.sh_size;
 		char *strings = calloc(1, size + 1);
 
-		error = strings ? elf_read(table->descriptor, strings, size,
-					   table->strings.sh_offset) :
-				  -ENOMEM;
+		if (!strings)
+			return -ENOMEM;
+		error = size ? elf_read(table->descriptor, strings, size,
+					table->strings.sh_offset) :
+			       0;
 		error = error ?:
 				elf_each_function(
 					file, table, listing_visit,

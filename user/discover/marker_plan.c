@@ -73,7 +73,7 @@ static int function_examine(const struct marker_plan *plan, const struct elf_fun
 {
 	const size_t size = MIN(function->size, FUNCTION_SIZE_MAX);
 	uint8_t *code = malloc(size + 1);
-	int result = code ? elf_file_read(plan->file, code, size, function->offset) : -ENOMEM;
+	int result = code ? elf_file_read(plan->file, code, size ?: 1, function->offset) : -ENOMEM;
 
 	if (!result) {
 		*doubt = size && size == function->size ? probe_site_exits(code, size, exits) :
