@@ -73,6 +73,8 @@ static __always_inline void marker_hit(struct pt_regs *regs)
 	if (!thread || hit_is_echo(&thread->marker, regs, cookie))
 		return;
 	hit_note(&thread->marker, regs, cookie);
+	if (settings.has_phases && (cookie & COOKIE_RETURNED))
+		phases_unwind(call_stack_pointer_from_return(regs), COOKIE_LEAVES);
 	if (settings.has_phases && thread->phase_depth &&
 	    (cookie & (COOKIE_SENDS | COOKIE_LEAVES | COOKIE_JUMPS_ON)) != COOKIE_LEAVES)
 		phases_unwind(stack_pointer, cookie & COOKIE_ENTERS);

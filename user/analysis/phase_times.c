@@ -35,6 +35,7 @@ int phase_times_add_range(struct phase_times *times, const struct range *range)
 	if (!time)
 		return -ENOMEM;
 	time->count++;
+	time->unfinished += range->unfinished;
 	time->total_ns += range->recurses ? 0 : range->to_ns - range->from_ns;
 	return 0;
 }

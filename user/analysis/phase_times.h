@@ -12,6 +12,7 @@ struct phase_time {
 	uint32_t first_child; /* children are linked by total time, the most first */
 	uint32_t next;
 	uint64_t count;
+	uint64_t unfinished; /* of @count, those whose end is only a bound */
 	uint64_t total_ns;
 	uint64_t self_ns;
 	uint64_t blocked_ns; /* in synchronisation and synchronous copies */

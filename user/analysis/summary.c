@@ -166,6 +166,8 @@ static int add_call(struct summary *summary, struct process_summary *process,
 static void add_marker(struct summary *summary, struct process_summary *process,
 		       const struct marker *marker)
 {
+	if (marker->flags & MARKER_IS_REPEAT)
+		return;
 	add_span(summary, process, marker->time_ns, marker->time_ns);
 	summary->markers++;
 	process->markers++;
@@ -291,6 +293,7 @@ static int on_call(void *context, const struct item *item, const struct origin *
 
 static int on_phase(void *context, const struct process *process, const struct range *range)
 {
+	add_span(context, process_of(context, process), range->from_ns, range->to_ns);
 	return phase_times_add_range(&process_of(context, process)->phases, range);
 }
 

@@ -142,7 +142,8 @@ enum marker_flag {
 	MARKER_IN_CALL = 1 << 1,    /* made inside a traced CUDA call */
 	MARKER_TOO_DEEP = 1 << 2,   /* a push that will have no pop */
 	MARKER_IS_FRAME = 1 << 3,   /* a phase that the user has made a frame too */
-	MARKER_FLAGS = (1 << 4) - 1
+	MARKER_IS_REPEAT = 1 << 4, /* the begin of what is open as a segment starts, oldest first */
+	MARKER_FLAGS = (1 << 5) - 1
 };
 
 struct marker {

@@ -173,8 +173,7 @@ static int option_take(int found, char **argv, struct record_options *options)
 	case OPTION_PHASE:
 		return marker_patterns_parse(&options->patterns, optarg, found == OPTION_FRAME);
 	case OPTION_TRIGGER:
-		return trigger_rule_parse(optarg, &rule) ?:
-			       vector_push(&options->collector.triggers, rule);
+		return trigger_rule_parse(optarg, &rule) ?: vector_push(&options->triggers, rule);
 	case OPTION_NO_AGENT:
 		options->no_agent = true;
 		return 0;
@@ -233,6 +232,8 @@ int record_options_parse(int argc, char **argv, struct record_options *options)
 	while ((found = getopt_long(argc, argv, "-:p:ad:o:fvh", long_options, NULL)) != -1) {
 		char list[16384];
 
+		if (found == 1 && isdigit((unsigned char)optarg[0]))
+			return usage_error("to trace a process, write -p %s.", optarg);
 		if (found == 1)
 			return usage_error(
 				"there is no command '%s'.\nTo run and trace a program, put -- before it.",
@@ -247,10 +248,11 @@ int record_options_parse(int argc, char **argv, struct record_options *options)
 		if (option_take(found, argv, options))
 			return EXIT_USAGE;
 	}
-	if (options->collector.triggers.count && !options->store.last_ns)
+	if (options->triggers.count && !options->store.last_ns)
 		options->store.last_ns = TRIGGER_WINDOW_NS;
 	options->collector.trigger_rest_ns = options->store.last_ns - options->store.last_ns / 10;
 	options->collector.patterns = &options->patterns;
+	options->collector.triggers = &options->triggers;
 	if (optind < argc)
 		options->command = argv + optind;
 	return options->help ? 0 : options_check(options);
@@ -259,6 +261,6 @@ int record_options_parse(int argc, char **argv, struct record_options *options)
 void record_options_clear(struct record_options *options)
 {
 	vector_free(&options->collector.pids);
-	vector_free(&options->collector.triggers);
+	vector_free(&options->triggers);
 	marker_patterns_clear(&options->patterns);
 }

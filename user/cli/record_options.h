@@ -7,6 +7,7 @@ struct record_options {
 	struct collector_options collector;
 	struct store_options store;
 	marker_patterns patterns;
+	trigger_rules triggers;
 	bool no_agent;
 	bool system_wide;
 	bool help;

@@ -94,6 +94,7 @@ static int capture_start(struct collector *collector)
 		.inner_cost_ns = collector->self_test.inner_ns,
 		.step_cost_ns = collector->self_test.step_ns,
 	};
+	const bool segmented = store_has_segments(collector->store);
 	struct utsname system = {};
 
 	uname(&system);
@@ -101,10 +102,8 @@ static int capture_start(struct collector *collector)
 	memcpy(info.kernel, system.release, sizeof(info.kernel) - 1);
 	collector->writer = capture_writer_new(&info, store_take, collector->store);
 	collector->actions = marker_actions_new();
-	collector->trigger =
-		options->triggers.count ? trigger_new(&options->triggers, &info) : NULL;
-	if (collector->writer && collector->actions &&
-	    (collector->trigger || !options->triggers.count))
+	collector->trigger = segmented ? trigger_new(options->triggers, &info) : NULL;
+	if (collector->writer && collector->actions && (collector->trigger || !segmented))
 		collector->recorder = recorder_new(&(struct recorder_options){
 			collector->programs, collector->writer, collector->actions,
 			options->patterns, collector->trigger });
@@ -183,9 +182,10 @@ static void say_tracing(const struct collector_options *options, size_t with_cud
 			 with_cuda == 1 ? "" : "es");
 	if (options->pids.count && !with_cuda)
 		targets_say_no_cuda(&options->pids);
-	fprintf(stderr, "Tracing %s%s%s. Ctrl-C ends the trace.\n", whom,
+	fprintf(stderr, "Tracing %s%s%s. Ctrl-C ends %s.\n", whom,
 		options->duration_ns ? " for " : "",
-		options->duration_ns ? text_duration((double)options->duration_ns).text : "");
+		options->duration_ns ? text_duration((double)options->duration_ns).text : "",
+		options->launch ? "it, and the trace" : "the trace");
 }
 
 /* With processes named, all is loaded that will be, but for a file that a pattern waits for. */
@@ -195,7 +195,8 @@ static int patterns_check(const struct collector_options *options)
 	int error = 0;
 
 	vector_for_each(pattern, options->patterns) {
-		if (options->pids.count && (!pattern->file || pattern->file_seen) &&
+		if (options->pids.count && pattern->kind != PATTERN_NVTX &&
+		    (!pattern->file || pattern->file_seen) &&
 		    marker_pattern_refusal(pattern, refusal))
 			error = log_error(-ENOENT, "%s", refusal);
 		else if (options->pids.count && pattern->file && !pattern->file_seen)
@@ -236,22 +237,29 @@ static int collector_start(struct collector *collector)
 	return options->launch ? launch_start(options->launch) : 0;
 }
 
-static void snapshot_save(struct collector *collector)
+static int snapshot_write(void *context)
 {
+	const struct collector *collector = context;
 	const struct collector_options *options = collector->options;
 	struct output_file *file;
-	const int error = recorder_flush(collector->recorder, clock_now(), CHUNK_STARTS_SEGMENT) ?:
-				  store_snapshot(collector->store, &file);
+	const int error = store_snapshot(collector->store, &file);
 
-	if (error == -EINVAL)
-		log_message(
-			"SIGUSR1 saves a snapshot only with --last; this capture is already on disk.");
 	if (error)
-		return;
+		return error;
 	log_message("saved a snapshot as %s", output_file_path(file));
 	if (options->snapshot_saved)
 		options->snapshot_saved(output_file_path(file), options->context);
 	output_file_free(file);
+	return 0;
+}
+
+static void snapshot_save(struct collector *collector)
+{
+	if (store_has_window(collector->store))
+		recorder_snapshot(collector->recorder, snapshot_write, collector);
+	else
+		log_message(
+			"SIGUSR1 saves a snapshot only with --last; this capture is already on disk.");
 }
 
 /* What fires while it rests is still inside the window when it wakes. */
@@ -371,7 +379,17 @@ static void doubts_note(struct collector *collector, uint64_t missed)
 		if (marker_pattern_refusal(pattern, refusal))
 			recorder_note(recorder, "%s", refusal);
 	}
-	if (totals.calls || totals.markers || totals.lost)
+	vector_for_each(rule, collector->options->triggers) {
+		if (!rule->has_seen)
+			recorder_note(
+				recorder,
+				"--trigger had nothing to watch: no %s named '%s' was traced. A function needs --frame or --phase too.",
+				rule->subjects == ON_FRAME ? "frame" :
+				rule->subjects == ON_CALL  ? "call" :
+							     "phase",
+				rule->name);
+	}
+	if (totals.calls || totals.lost || (totals.markers && !found))
 		return;
 	if (!found)
 		recorder_note(
@@ -401,12 +419,13 @@ static int collector_finish(struct collector *collector)
 	links_wait(collector->links);
 	if (!collector->options->launch && isatty(STDERR_FILENO))
 		fputs("\r\033[K", stderr);
+	recorder_drain(collector->recorder);
+	trigger_heed(collector);
 	recorder_drain_last(collector->recorder, end_ns);
 	missed = follower_missed(collector->follower);
 	follower_free(collector->follower);
 	collector->follower = NULL;
 	doubts_note(collector, missed);
-	trigger_heed(collector);
 	return recorder_flush(collector->recorder, end_ns, CHUNK_IS_LAST);
 }
 

@@ -18,7 +18,7 @@ struct collector_options {
 
 	struct call_selection selection;
 	marker_patterns *patterns; /* what they match is counted in them */
-	trigger_rules triggers;
+	trigger_rules *triggers;
 	uint64_t trigger_rest_ns; /* the least time between two triggered snapshots */
 	uint64_t duration_ns;	  /* 0 for no limit */
 	enum attach_method best_method;

@@ -51,8 +51,10 @@ static int marker_visit(const struct marker_decoding *decoding, const struct mar
 	vector_for_each(pattern, decoding->patterns) {
 		if (pattern->kind == PATTERN_NVTX && marker->source == SOURCE_NVTX &&
 		    (marker->op == MARKER_PUSH || marker->op == MARKER_START) &&
-		    !fnmatch(pattern->symbol, marker->name, 0))
+		    !fnmatch(pattern->symbol, marker->name, 0)) {
 			marker->flags |= MARKER_IS_FRAME;
+			__atomic_store_n(&pattern->matches, 1, __ATOMIC_RELAXED);
+		}
 	}
 	return decoding->visit(marker, decoding->context);
 }

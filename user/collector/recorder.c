@@ -321,6 +321,63 @@ static int losses_collect(struct recorder *recorder)
 	return error;
 }
 
+static int repeat_write(uint32_t tid, const struct marker *marker, void *context)
+{
+	const struct marker_owner *owner = context;
+	struct traced_thread *thread = table_get(&owner->target->threads, tid);
+
+	return capture_write_marker(owner->recorder->writer, &owner->target->process,
+				    thread ? &thread->thread : &(struct thread){ .tid = tid },
+				    marker);
+}
+
+/* What whoever starts reading here has to know. */
+static int segment_begin(struct recorder *recorder)
+{
+	int error = 0;
+
+	vector_for_each(note, &recorder->notes)
+		error = error ?: capture_write_note(recorder->writer, *note);
+	for (uint32_t i = 0;
+	     !error && recorder->trigger && i < programs_slots_used(recorder->programs); i++) {
+		struct target *target = recorder->targets[i];
+		const struct ranges *ranges =
+			target ? trigger_ranges(recorder->trigger, &target->process) : NULL;
+
+		if (ranges)
+			error = ranges_each_open(ranges, repeat_write,
+						 &(struct marker_owner){ recorder, target, NULL });
+	}
+	return error;
+}
+
+int recorder_snapshot(struct recorder *recorder, int (*save)(void *context), void *context)
+{
+	struct recorder_totals totals;
+	struct trigger *trigger;
+	int64_t now_ns;
+	int error;
+
+	pthread_mutex_lock(&recorder->lock);
+	rings_drain(recorder, false);
+	now_ns = clock_now();
+	/* The open calls will be recorded when they return, so here they must leave no mark. */
+	totals = recorder->totals;
+	trigger = recorder->trigger;
+	recorder->trigger = NULL;
+	recorder->error =
+		recorder->error								       ?:
+			capture_writer_flush(recorder->writer, now_ns, 0)		       ?:
+			programs_open_calls(recorder->programs, now_ns, record_take, recorder) ?:
+			capture_writer_flush(recorder->writer, now_ns, CHUNK_STARTS_SEGMENT);
+	recorder->trigger = trigger;
+	recorder->totals.calls = totals.calls;
+	error = recorder->error ?: save(context);
+	recorder->error = recorder->error ?: segment_begin(recorder);
+	pthread_mutex_unlock(&recorder->lock);
+	return error;
+}
+
 int recorder_flush(struct recorder *recorder, int64_t now_ns, unsigned int flags)
 {
 	int error;
@@ -329,10 +386,8 @@ int recorder_flush(struct recorder *recorder, int64_t now_ns, unsigned int flags
 	error = recorder->error			 ?:
 			losses_collect(recorder) ?:
 			capture_writer_flush(recorder->writer, now_ns, flags);
-	vector_for_each(note, &recorder->notes) {
-		if (!error && (flags & CHUNK_STARTS_SEGMENT))
-			error = capture_write_note(recorder->writer, *note);
-	}
+	if (!error && (flags & CHUNK_STARTS_SEGMENT))
+		error = segment_begin(recorder);
 	if (!error && recorder->trigger)
 		error = trigger_settle(recorder->trigger);
 	recorder->error = error;

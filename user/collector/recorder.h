@@ -34,6 +34,8 @@ void recorder_free(struct recorder *recorder);
 int recorder_drain(struct recorder *recorder);
 /* As capture_writer_flush(). */
 int recorder_flush(struct recorder *recorder, int64_t now_ns, unsigned int flags);
+/* Closes the open chunk, writes one more with the calls that are still open, and calls @save. */
+int recorder_snapshot(struct recorder *recorder, int (*save)(void *context), void *context);
 /* Takes what is left once the programs are stopped: the rings, and the calls still open. */
 void recorder_drain_last(struct recorder *recorder, int64_t end_ns);
 struct recorder_totals recorder_totals(struct recorder *recorder);

@@ -139,15 +139,26 @@ static int window_save(struct store *store, struct output_file *file)
 	return error ? write_failed(file, error) : output_file_publish(file);
 }
 
-int store_snapshot(struct store *store, struct output_file **file)
+bool store_has_window(const struct store *store)
 {
-	int error = store->options.last_ns ? numbered_file_new(store, false, file) : -EINVAL;
+	return store->options.last_ns;
+}
 
+bool store_has_segments(const struct store *store)
+{
+	return store_has_window(store) || store_rotates(store);
+}
+
+int store_snapshot(struct store *store, struct output_file **result)
+{
+	struct output_file *file = NULL;
+	const int error = numbered_file_new(store, false, &file) ?: window_save(store, file);
+
+	window_drop_last(&store->window);
 	if (error)
-		return error;
-	error = window_save(store, *file);
-	if (error)
-		output_file_free(*file);
+		output_file_free(file);
+	else
+		*result = file;
 	return error;
 }
 

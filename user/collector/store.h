@@ -30,7 +30,11 @@ bool store_is_full(const struct store *store);
 /* True if the window holds less time than was asked for, for lack of room. */
 bool store_is_short(const struct store *store);
 
-/* Saves the window as it is, and gives the new file. -EINVAL, not logged, if there is no window. */
+bool store_has_window(const struct store *store);
+/* Whether chunks that stand alone are wanted. */
+bool store_has_segments(const struct store *store);
+
+/* Saves the window, and gives the new file. Its last chunk was for this alone, and is dropped. */
 int store_snapshot(struct store *store, struct output_file **file);
 
 /* After the last chunk: the capture, or its last part. NULL if none was written. */

@@ -5,16 +5,32 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/calls.h"
 #include "base/cxx_name.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "timeline/frame_finder.h"
 
 struct trigger {
-	const trigger_rules *rules;
-	struct frame_finder *finder; /* NULL if only calls are watched */
+	trigger_rules *rules;
+	struct frame_finder *finder;
 	char cause[TRIGGER_CAUSE_SIZE];
 };
+
+static int call_check(const char *pattern)
+{
+	char name[CALL_SYMBOL_MAX];
+
+	for (size_t i = 0; i < call_row_count; i++) {
+		call_row_name(&call_rows[i], name);
+		if (!fnmatch(pattern, name, 0))
+			return 0;
+	}
+	return log_error(
+		-EINVAL,
+		"--trigger: no traced call is named %s.\nName it as a summary does, without _v2.",
+		pattern);
+}
 
 int trigger_rule_parse(const char *text, struct trigger_rule *rule)
 {
@@ -25,12 +41,12 @@ int trigger_rule_parse(const char *text, struct trigger_rule *rule)
 
 	while (length && name[length - 1] == ' ')
 		length--;
-	if (!length || length >= sizeof(rule->name) ||
+	if (!length || length >= sizeof(rule->name) || !strpbrk(sign, "smhd") ||
 	    text_parse_duration(sign + 1 + (sign[1] == '='), &over_ns))
 		return log_error(
 			-EINVAL,
 			"--trigger: cannot read '%s'.\n"
-			"Write it like 'frame>50ms', 'phase:load_batch>1s' or 'call:cudaMalloc>1ms', "
+			"Give the time a unit, and write it like 'frame>50ms', 'phase:load_batch>1s' or 'call:cudaMalloc>1ms', "
 			"in quotes: the shell takes > for itself.",
 			text);
 	*rule = (struct trigger_rule){ .subjects = ON_FRAME | ON_PHASE | ON_CALL,
@@ -48,15 +64,21 @@ int trigger_rule_parse(const char *text, struct trigger_rule *rule)
 	}
 	snprintf(rule->name, sizeof(rule->name), "%.*s", length ? (int)length : 1,
 		 length ? name : "*");
-	return 0;
+	return rule->subjects == ON_CALL ? call_check(rule->name) : 0;
 }
 
 static int trigger_check(struct trigger *trigger, enum trigger_subject subject,
 			 const struct process *process, const char *name, int64_t nanos)
 {
 	vector_for_each(rule, trigger->rules) {
-		if (nanos <= rule->over_ns || !(rule->subjects & subject) || trigger->cause[0] ||
-		    (fnmatch(rule->name, name, 0) != 0 && !cxx_name_matches(name, rule->name)))
+		const bool fires = nanos > rule->over_ns && !trigger->cause[0];
+
+		if (!(rule->subjects & subject) || (rule->has_seen && !fires) ||
+		    (fnmatch(rule->name, name, 0) != 0 &&
+		     (subject == ON_CALL || !cxx_name_matches(name, rule->name))))
+			continue;
+		rule->has_seen = true;
+		if (!fires)
 			continue;
 		snprintf(trigger->cause, sizeof(trigger->cause), "%s %.200s of process %u took %s",
 			 subject == ON_FRAME ? "frame" :
@@ -81,7 +103,7 @@ static int on_phase(void *context, const struct process *process, const struct r
 			     range->to_ns - range->from_ns);
 }
 
-struct trigger *trigger_new(const trigger_rules *rules, const struct capture_info *info)
+struct trigger *trigger_new(trigger_rules *rules, const struct capture_info *info)
 {
 	struct trigger *trigger = calloc(1, sizeof(*trigger));
 	unsigned int subjects = 0;
@@ -91,8 +113,7 @@ struct trigger *trigger_new(const trigger_rules *rules, const struct capture_inf
 	trigger->rules = rules;
 	vector_for_each(rule, rules)
 		subjects |= rule->subjects;
-	if (subjects == ON_CALL)
-		return trigger;
+
 	trigger->finder = frame_finder_new(
 		info, &(struct range_sink){ .phase = on_phase,
 					    .context = trigger,
@@ -115,12 +136,17 @@ int trigger_observe(struct trigger *trigger, const struct item *item)
 	if (item->type == ITEM_CALL)
 		trigger_check(trigger, ON_CALL, item->process, item->call.kind->name,
 			      item->call.end_ns - item->call.start_ns);
-	return trigger->finder ? frame_finder_observe(trigger->finder, item) : 0;
+	return frame_finder_observe(trigger->finder, item);
 }
 
 int trigger_settle(struct trigger *trigger)
 {
-	return trigger->finder ? frame_finder_settle(trigger->finder) : 0;
+	return frame_finder_settle(trigger->finder);
+}
+
+const struct ranges *trigger_ranges(const struct trigger *trigger, const struct process *process)
+{
+	return frame_finder_ranges(trigger->finder, process);
 }
 
 bool trigger_take(struct trigger *trigger, char cause[TRIGGER_CAUSE_SIZE])

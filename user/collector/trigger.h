@@ -1,8 +1,9 @@
-/* Watches a live trace for a frame, a phase or a call that takes too long. */
+/* Follows the frames and phases of a live trace, and watches for any, or a call, that takes too
+ * long. */
 #pragma once
 
 #include "base/vector.h"
-#include "capture/items.h"
+#include "timeline/ranges.h"
 
 enum trigger_subject {
 	ON_FRAME = 1,
@@ -14,6 +15,7 @@ struct trigger_rule {
 	unsigned int subjects;
 	char name[256]; /* a glob */
 	int64_t over_ns;
+	bool has_seen; /* something that it is about, however short */
 };
 
 typedef VECTOR(struct trigger_rule) trigger_rules;
@@ -24,14 +26,16 @@ int trigger_rule_parse(const char *text, struct trigger_rule *rule);
 
 struct trigger;
 
-/* Borrows @rules. */
-struct trigger *trigger_new(const trigger_rules *rules, const struct capture_info *info);
+/* Borrows @rules, of which there may be none. */
+struct trigger *trigger_new(trigger_rules *rules, const struct capture_info *info);
 void trigger_free(struct trigger *trigger);
 
 /* Keeps each item's process pointer until its ITEM_PROCESS_END. */
 int trigger_observe(struct trigger *trigger, const struct item *item);
 /* Gives inferred frames their turn. */
 int trigger_settle(struct trigger *trigger);
+
+const struct ranges *trigger_ranges(const struct trigger *trigger, const struct process *process);
 
 #define TRIGGER_CAUSE_SIZE 512
 

@@ -55,6 +55,14 @@ int window_add(struct window *window, const struct chunk_header *chunk)
 	return 0;
 }
 
+void window_drop_last(struct window *window)
+{
+	struct chunk_header *last = window->chunks.items[--window->chunks.count];
+
+	window->size -= chunk_size(last);
+	free(last);
+}
+
 int window_write(const struct window *window, int descriptor)
 {
 	int error = 0;

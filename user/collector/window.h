@@ -18,5 +18,6 @@ struct window {
 void window_clear(struct window *window);
 /* Copies @chunk and its data. */
 int window_add(struct window *window, const struct chunk_header *chunk);
+void window_drop_last(struct window *window);
 /* Writes the chunks, as the whole of a capture after its file header. */
 int window_write(const struct window *window, int descriptor);

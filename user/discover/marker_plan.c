@@ -26,6 +26,7 @@ void marker_plan_clear(struct marker_plan *plan)
 {
 	table_clear(&plan->sites, planned_site_free);
 	table_clear(&plan->followed, NULL);
+	table_clear(&plan->escaping, NULL);
 }
 
 static bool action_is_push(const struct marker_action *action)
@@ -97,49 +98,102 @@ int marker_plan_add_entry(struct marker_plan *plan, const struct elf_function *f
 	return marker_plan_add(plan, function->offset + site, 0, flags, action);
 }
 
+enum {
+	STAYS = 1,
+	ESCAPES
+};
+
+/* Gives STAYS or ESCAPES. */
 static int exits_add(struct marker_plan *plan, const struct elf_function *function, int depth)
 {
+	int doubt = 0, error, outcome = (int)(intptr_t)table_get(&plan->followed, function->offset);
 	exit_list exits = {};
-	int doubt = 0, error;
 
-	if (table_get(&plan->followed, function->offset))
-		return 0;
+	if (outcome)
+		return outcome;
+	outcome = STAYS;
 	error = function_examine(plan, function, &exits, &doubt);
 	error = MIN(error, 0) ?: doubt == -ELOOP ? 0 : doubt;
-	error = error ?: table_put(&plan->followed, function->offset, plan);
+	error = error ?: table_put(&plan->followed, function->offset, (void *)STAYS);
 	vector_for_each(exit, &exits) {
 		struct elf_function next = { function->offset + exit->target, 0 };
-		int followed = 0;
+		int after = exit->kind == EXIT_RETURN ? STAYS : -EILSEQ;
 
-		if (error)
-			break;
+		if (error || exit->kind == EXIT_CALL)
+			continue;
 		/* A jump to another file, or into the middle of something, leads where we cannot
 		 * see. */
-		if (exit->is_jump) {
-			next.size = depth < JUMPS_FOLLOWED_MAX ?
-					    elf_file_size_at(plan->file, next.offset) :
-					    0;
-			followed = next.size ? exits_add(plan, &next, depth + 1) : -EILSEQ;
-		}
-		if (followed != -EILSEQ)
-			error = followed ?:
-					   marker_plan_add(plan, function->offset + exit->offset, 0,
-							   exit->is_jump ? COOKIE_JUMPS_ON :
-									   COOKIE_LEAVES,
-							   NULL);
+		if (exit->kind == EXIT_JUMP && depth < JUMPS_FOLLOWED_MAX)
+			next.size = elf_file_size_at(plan->file, next.offset);
+		if (next.size)
+			after = exits_add(plan, &next, depth + 1);
+		if (after != STAYS)
+			outcome = ESCAPES;
+		if (after != -EILSEQ)
+			error = MIN(after, 0) ?:
+					marker_plan_add(plan, function->offset + exit->offset, 0,
+							exit->kind == EXIT_JUMP ? COOKIE_JUMPS_ON :
+										  COOKIE_LEAVES,
+							NULL);
+	}
+	vector_free(&exits);
+	return error									       ?:
+		       table_put(&plan->followed, function->offset, (void *)(intptr_t)outcome) ?:
+		       outcome;
+}
+
+int marker_plan_add_exits(struct marker_plan *plan, const struct elf_function *function)
+{
+	const int outcome = exits_add(plan, function, 0);
+	const int error = outcome == STAYS ? 0 : table_put(&plan->escaping, function->offset, plan);
+
+	return error ?: MIN(outcome, 0);
+}
+
+struct caller_search {
+	struct marker_plan *plan;
+	VECTOR(uint8_t) code;
+};
+
+/* A quick look for the bytes of a call, and then, where there are some, a careful one. */
+static int caller_visit(const char *name, const struct elf_function *function, void *context)
+{
+	struct caller_search *search = context;
+	struct marker_plan *plan = search->plan;
+	const size_t size = function->size;
+	exit_list exits = {};
+	int doubt = 0, error = 0;
+	int64_t target;
+	size_t at = 0;
+
+	(void)name;
+	if (size > FUNCTION_SIZE_MAX || vector_reserve(&search->code, size) ||
+	    elf_file_read(plan->file, search->code.items, size, function->offset))
+		return 0;
+	while ((at = probe_site_find_call(search->code.items, size, at, &target)) < size &&
+	       !table_get(&plan->escaping, function->offset + target))
+		at++;
+	if (at < size)
+		doubt = probe_site_exits(search->code.items, size, &exits);
+	vector_for_each(exit, &exits) {
+		if (!error && (!doubt || doubt == -ELOOP) && exit->kind == EXIT_CALL &&
+		    table_get(&plan->escaping, function->offset + exit->target))
+			error = marker_plan_add(plan, function->offset + exit->offset, 0,
+						COOKIE_RETURNED, NULL);
 	}
 	vector_free(&exits);
 	return error;
 }
 
-int marker_plan_add_exits(struct marker_plan *plan, const struct elf_function *function)
+int marker_plan_finish(struct marker_plan *plan, struct marker_actions *actions, site_list *sites)
 {
-	return exits_add(plan, function, 0);
-}
+	struct caller_search search = { .plan = plan };
+	const int error =
+		plan->escaping.count ? elf_file_each(plan->file, caller_visit, &search) : 0;
 
-int marker_plan_finish(const struct marker_plan *plan, struct marker_actions *actions,
-		       site_list *sites)
-{
+	vector_free(&search.code);
+	if (error)
+		return error;
 	table_for_each(entry, &plan->sites) {
 		const struct planned_site *planned = entry->value;
 		const int place =

@@ -10,6 +10,7 @@
 struct marker_plan {
 	struct elf_file *file;
 	struct table sites;    /* by offset */
+	struct table escaping; /* the phases that may return where we cannot see */
 	struct table followed; /* the functions whose returns are probed */
 };
 
@@ -24,5 +25,5 @@ int marker_plan_add_entry(struct marker_plan *plan, const struct elf_function *f
 /* Its returns, and those of the functions that it jumps on to. -EILSEQ if it cannot be decoded. */
 int marker_plan_add_exits(struct marker_plan *plan, const struct elf_function *function);
 
-int marker_plan_finish(const struct marker_plan *plan, struct marker_actions *actions,
-		       site_list *sites);
+/* Adds probes after the calls, in this file, of the phases that jump out of it. */
+int marker_plan_finish(struct marker_plan *plan, struct marker_actions *actions, site_list *sites);

@@ -39,7 +39,7 @@ static const struct known_function {
 	{ "nvtxMarkW", MARKER_MARK, SOURCE_NVTX, READS(WIDE_STRING) },
 	{ "nvtxMarkEx", MARKER_MARK, SOURCE_NVTX, READS(ATTRIBUTES) },
 	{ "nvtxDomainMarkEx", MARKER_MARK, SOURCE_NVTX, READS(SECOND_ATTRIBUTES) },
-	{ "nvtxInitOnce_v3", ONLY_A_SIGN, SOURCE_NVTX, 0 },
+	{ "nvtxGetExportTable_v3", ONLY_A_SIGN, SOURCE_NVTX, 0 },
 	{ "__itt_init_ittlib", ONLY_A_SIGN, SOURCE_ITT, 0 },
 	/* Shows at once which phases an exception has left. */
 	{ "__cxa_begin_catch", ONLY_A_SIGN, SOURCE_FUNCTION, 0 },
@@ -212,9 +212,9 @@ static int match_add(struct finder *finder, const struct match *match)
 	else if (error == -EILSEQ)
 		search->complain(
 			match->name,
-			"it has instructions that we cannot decode, so it ends only at the thread's next event",
+			"it has instructions that we cannot decode, so it may be seen to end only at the thread's next event",
 			search->context);
-	return error == -ELOOP || error == -EILSEQ ? 0 : error;
+	return error == -ELOOP || error == -EILSEQ || error == -ENOEXEC ? 0 : error;
 }
 
 static int name_suggest(const char *symbol, const struct elf_function *function, void *pattern)

@@ -150,10 +150,14 @@ void marker_pattern_consider(struct marker_pattern *pattern, const char *name)
 	struct near_name *nearest = pattern->nearest;
 	size_t length, at = 0;
 	const char *word = cxx_pattern_word(pattern->symbol, &length);
-	const size_t distance = length ? cxx_name_distance(name, word, length) : SIZE_MAX;
+	const size_t scope = strcspn(pattern->symbol, ":");
+	size_t distance = length ? cxx_name_distance(name, word, length) : SIZE_MAX;
 
 	if (distance > MAX(length / 2, 2))
 		return;
+	/* Of "Trainer::stpe", the class is probably right. */
+	if (pattern->symbol[scope] && !memmem(name, strlen(name), pattern->symbol, scope))
+		distance += length;
 	for (; at < NEAREST_MAX && nearest[at].name && nearest[at].distance <= distance; at++)
 		if (strcmp(nearest[at].name, name) == 0)
 			return;
@@ -184,7 +188,7 @@ bool marker_pattern_refusal(const struct marker_pattern *pattern, char text[REFU
 	const bool too_many = pattern->matches > SPEC_MATCHES_MAX;
 	FILE *out;
 
-	if (pattern->kind == PATTERN_NVTX || (pattern->matches && !too_many))
+	if (pattern->matches && !too_many)
 		return false;
 	text[0] = 0;
 	out = fmemopen(text, REFUSAL_SIZE, "w");
@@ -195,6 +199,10 @@ bool marker_pattern_refusal(const struct marker_pattern *pattern, char text[REFU
 		fprintf(out,
 			"matches %zu functions, and the limit is %d. Narrow the glob, or name a file as FILE:SYMBOL.",
 			pattern->matches, SPEC_MATCHES_MAX);
+	} else if (pattern->kind == PATTERN_NVTX) {
+		fputs("matches no NVTX range that was seen. Capitals count, and most NVTX calls show only in a program "
+		      "that was started with 'bpftrace-gpu --' or with what 'bpftrace-gpu env' prints.",
+		      out);
 	} else if (pattern->file && !pattern->file_seen) {
 		fprintf(out, "was not found: nothing called %s was loaded.", pattern->file);
 	} else {

@@ -30,20 +30,33 @@ extern const uint16_t probe_site_machine;
  */
 size_t probe_site_choose(const uint8_t *code, size_t size);
 
+enum exit_kind {
+	EXIT_RETURN,
+	EXIT_JUMP,
+	EXIT_INDIRECT_JUMP, /* that does not look like a switch */
+	EXIT_CALL,	    /* a direct one; its offset is that of the instruction after it */
+};
+
 struct function_exit {
 	size_t offset;
-	bool is_jump;
-	int64_t target; /* of a jump, from the function's start */
+	enum exit_kind kind;
+	int64_t target; /* of a direct jump or call, from the function's start */
 };
 
 typedef VECTOR(struct function_exit) exit_list;
 
 /*
- * Appends the returns of the function in @code, and its direct jumps out of it. A probe in the
+ * Appends the ways out of the function in @code. A probe in the
  * middle of an instruction would wreck the program, so this gives -EILSEQ on the least doubt about
  * where instructions begin; and -ELOOP if the function jumps back to its probe site.
  */
 int probe_site_exits(const uint8_t *code, size_t size, exit_list *exits);
+
+/* The longest instruction that probe_site_find_call() needs to see whole. */
+#define PROBE_SITE_CALL_SIZE 5
+
+/* The next offset from @at on that may hold a direct call, and its target; @size if none does. */
+size_t probe_site_find_call(const uint8_t *code, size_t size, size_t at, int64_t *target);
 
 /* Whether the USDT probe at @code can be set without harm. */
 bool probe_site_is_plain_nop(const uint8_t *code);

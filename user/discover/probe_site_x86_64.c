@@ -3,6 +3,7 @@
 #include <capstone/capstone.h>
 #include <elf.h>
 #include <errno.h>
+#include <string.h>
 
 const uint16_t probe_site_machine = EM_X86_64;
 
@@ -106,25 +107,46 @@ enum {
 	BYTE_IS_TARGET = 2
 };
 
+/* False if the instruction is no way out. A switch adds its table's entry and jumps, or indexes it.
+ */
+static bool exit_classify(csh decoder, const cs_insn *instruction, bool after_addition,
+			  struct function_exit *exit)
+{
+	const cs_x86_op *target = &instruction->detail->x86.operands[0];
+
+	*exit = (struct function_exit){ instruction->address, EXIT_RETURN, target->imm };
+	if (instruction->id == X86_INS_RET)
+		return true;
+	if (instruction->id == X86_INS_CALL) {
+		exit->kind = EXIT_CALL;
+		exit->offset += instruction->size;
+		return target->type == X86_OP_IMM;
+	}
+	if (!cs_insn_group(decoder, instruction, CS_GRP_JUMP))
+		return false;
+	exit->kind = target->type == X86_OP_IMM ? EXIT_JUMP : EXIT_INDIRECT_JUMP;
+	return target->type == X86_OP_MEM ? !target->mem.index :
+					    target->type == X86_OP_IMM || !after_addition;
+}
+
 static int exits_sweep(csh decoder, cs_insn *instruction, const uint8_t *code, size_t size,
 		       uint8_t *bytes, exit_list *exits)
 {
+	bool after_addition = false;
 	uint64_t address = 0;
 	size_t left = size;
 	int error = 0;
 
 	while (!error && cs_disasm_iter(decoder, &code, &left, &address, instruction)) {
-		const cs_x86_op *target = &instruction->detail->x86.operands[0];
-		const struct function_exit exit = { instruction->address,
-						    instruction->id != X86_INS_RET, target->imm };
+		struct function_exit exit;
+		const bool is_exit = exit_classify(decoder, instruction, after_addition, &exit);
 
 		bytes[instruction->address] |= BYTE_BEGINS;
-		if (exit.is_jump && (!cs_insn_group(decoder, instruction, CS_GRP_JUMP) ||
-				     target->type != X86_OP_IMM))
-			continue;
-		if (exit.is_jump && (uint64_t)exit.target < size)
+		after_addition = instruction->id == X86_INS_ADD &&
+				 instruction->detail->x86.operands[1].type == X86_OP_REG;
+		if (is_exit && exit.kind == EXIT_JUMP && (uint64_t)exit.target < size)
 			bytes[exit.target] |= BYTE_IS_TARGET;
-		else
+		else if (is_exit && exit.offset < size)
 			error = vector_push(exits, exit);
 	}
 	for (size_t at = 0; !error && at < size; at++)
@@ -152,6 +174,21 @@ int probe_site_exits(const uint8_t *code, size_t size, exit_list *exits)
 	cs_close(&decoder);
 	free(bytes);
 	return error;
+}
+
+size_t probe_site_find_call(const uint8_t *code, size_t size, size_t at, int64_t *target)
+{
+	const uint8_t *found =
+		at + PROBE_SITE_CALL_SIZE <= size ?
+			memchr(code + at, 0xe8, size - at - (PROBE_SITE_CALL_SIZE - 1)) :
+			NULL;
+	int32_t distance;
+
+	if (!found)
+		return size;
+	memcpy(&distance, found + 1, sizeof(distance));
+	*target = found - code + PROBE_SITE_CALL_SIZE + distance;
+	return found - code;
 }
 
 /* The kernel may turn a probe on a five-byte nop into a call, which overwrites the red zone. */

@@ -160,7 +160,11 @@ static void process_write(struct report *report, const struct summary *summary,
 	timers_write(report, process);
 	copies_write(report, process);
 	fprintf(report->out, "  Blocked in synchronisation: %s",
-		text_duration((double)process->blocked_ns).text);
+		!(summary->info.groups & GROUP_SYNC) ||
+				(process->calls && process->unfinished == process->calls &&
+				 !process->blocked_ns) ?
+			"not measured" :
+			text_duration((double)process->blocked_ns).text);
 	if (process->blocking_copy_ns)
 		fprintf(report->out, "; in synchronous copies: %s",
 			text_duration((double)process->blocking_copy_ns).text);

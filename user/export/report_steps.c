@@ -95,7 +95,11 @@ static void phases_write(struct report *report, const struct phase_times *times)
 			text_duration((double)time->blocked_ns).text,
 			time->is_timed ? text_duration((double)time->gpu_ns).text : "-",
 			2 * MIN(depth, INDENT_MAX), "");
-		report_line(report, time->name[0] ? time->name : "(no name)", BRIEF_NAME_LENGTH);
+		report_text(report, time->name[0] ? time->name : "(no name)", BRIEF_NAME_LENGTH);
+		if (time->unfinished)
+			fprintf(report->out, "  [%s not seen to end]",
+				text_count(time->unfinished).text);
+		fputc('\n', report->out);
 		if (time->first_child != NO_PHASE) {
 			at = time->first_child;
 			depth++;
@@ -113,7 +117,7 @@ static void anomalies_write(const struct report *report, const struct process_su
 	static const char *const texts[ANOMALY_COUNT] = {
 		"Unmatched ends (begun before the trace, or never)",
 		"Ranges still open at an exit, a loss or the end of the trace",
-		"Phases left by an exception, a longjmp or a jump out of the file",
+		"Phases left by an exception, a longjmp or a jump out of the file, whose times are upper bounds",
 		"Ranges nested too deep to record",
 		"Names with control characters or bad UTF-8",
 	};

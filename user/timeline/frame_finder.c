@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "timeline/steps.h"
-#include "timeline/timeline.h"
 
 /* Calls that are searched for steps at once, shared out among the processes. */
 #define MEMORY_TOTAL (1 << 19)
@@ -20,7 +19,7 @@ struct found_process {
 
 struct frame_finder {
 	struct range_sink sink;
-	int64_t floor_ns;
+	struct capture_info info;
 	struct table processes;
 };
 
@@ -30,7 +29,7 @@ struct frame_finder *frame_finder_new(const struct capture_info *info,
 	struct frame_finder *finder = malloc(sizeof(*finder));
 
 	if (finder)
-		*finder = (struct frame_finder){ .sink = *sink, .floor_ns = timeline_floor(info) };
+		*finder = (struct frame_finder){ .sink = *sink, .info = *info };
 	return finder;
 }
 
@@ -75,7 +74,7 @@ static struct found_process *found_process_get(struct frame_finder *finder,
 		return NULL;
 	found->finder = finder;
 	found->process = process;
-	found->ranges = ranges_new(process, finder->floor_ns, &finder->sink);
+	found->ranges = ranges_new(process, &finder->info, &finder->sink);
 	found->steps = steps_new(!process->attached_ns, step_found, found);
 	if (found->ranges && found->steps)
 		return found;
@@ -127,6 +126,14 @@ int frame_finder_observe(struct frame_finder *finder, const struct item *item)
 	if (item->type == ITEM_PROCESS_END)
 		found_process_free(table_remove(&finder->processes, item->process->serial));
 	return error;
+}
+
+const struct ranges *frame_finder_ranges(const struct frame_finder *finder,
+					 const struct process *process)
+{
+	const struct found_process *found = table_get(&finder->processes, process->serial);
+
+	return found ? found->ranges : NULL;
 }
 
 int frame_finder_settle(struct frame_finder *finder)

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "records.h"
+#include "timeline/timeline.h"
 
 #define NESTED_MAX 4096	      /* on one thread; only the first PHASE_DEPTH_MAX are drawn there */
 #define OVERLAPPING_MAX 65536 /* open at once, in a process */
@@ -12,8 +13,9 @@
 struct open_range {
 	struct range range;
 	uint64_t key;
+	uint64_t id;
 	uint32_t flags;
-	bool is_last_of_many; /* a frame that only the next one ends */
+	enum marker_op op;
 	char texts[];
 };
 
@@ -28,19 +30,24 @@ struct range_thread {
 struct ranges {
 	const struct process *process;
 	const struct range_sink *sink;
+	int64_t start_ns;
 	int64_t floor_ns;
+	int64_t repeats_after_ns; /* only the first segment's repeats are news */
 	struct phase_tree tree;
 	struct table threads;
 	struct table overlapping; /* phases and frames, by key */
 };
 
-struct ranges *ranges_new(const struct process *process, int64_t floor_ns,
+struct ranges *ranges_new(const struct process *process, const struct capture_info *info,
 			  const struct range_sink *sink)
 {
 	struct ranges *ranges = malloc(sizeof(*ranges));
 
 	if (ranges)
-		*ranges = (struct ranges){ .process = process, .sink = sink, .floor_ns = floor_ns };
+		*ranges = (struct ranges){ .process = process,
+					   .sink = sink,
+					   .start_ns = info->start_ns,
+					   .floor_ns = timeline_floor(info) };
 	return ranges;
 }
 
@@ -91,7 +98,7 @@ static int thread_account(const struct ranges *ranges, struct range_thread *thre
 	const struct phase *phase = thread_phase(thread);
 	const int64_t from_ns = thread->since_ns;
 
-	thread->since_ns = MAX(from_ns, time_ns);
+	thread->since_ns = MAX(from_ns, MAX(time_ns, ranges->start_ns));
 	if (!phase || !ranges->sink->self_time)
 		return 0;
 	return ranges->sink->self_time(ranges->sink->context, ranges->process, phase, from_ns,
@@ -122,7 +129,10 @@ static struct open_range *open_range_new(const struct item *item)
 
 	if (!open)
 		return NULL;
-	*open = (struct open_range){ .key = marker_key(marker), .flags = marker->flags };
+	*open = (struct open_range){ .key = marker_key(marker),
+				     .id = marker->id,
+				     .flags = marker->flags,
+				     .op = marker->op };
 	name = stpcpy(open->texts, marker->domain) + 1;
 	stpcpy(name, marker->name);
 	open->range = (struct range){ .source = marker->source,
@@ -141,6 +151,9 @@ static int open_range_close(const struct ranges *ranges, struct open_range *open
 	struct range *range = &open->range;
 	int error = 0;
 
+	/* Else a range round the whole job would stretch a snapshot over days. */
+	if (unfinished)
+		range->from_ns = MAX(range->from_ns, MIN(ranges->start_ns, time_ns));
 	range->to_ns = MAX(range->from_ns, time_ns);
 	range->unfinished = unfinished;
 	if (range->phase && sink->phase)
@@ -185,7 +198,9 @@ static int phase_begin(struct ranges *ranges, const struct item *item)
 		free(open);
 		return error;
 	}
-	open->range.nests = nests && thread->stack.count <= PHASE_DEPTH_MAX;
+	/* Those that are cut to the start of the capture would begin together. */
+	open->range.nests = nests && !(marker->flags & MARKER_IS_REPEAT) &&
+			    thread->stack.count <= PHASE_DEPTH_MAX;
 	open->range.recurses = open->range.phase == parent;
 	if (!nests)
 		thread->started = open;
@@ -261,10 +276,8 @@ static int frame_begin(struct ranges *ranges, const struct item *item)
 	if (ranges->overlapping.count >= OVERLAPPING_MAX)
 		return anomaly_count(ranges, ANOMALY_TOO_DEEP);
 	open = open_range_new(item);
-	if (open && !table_put(&ranges->overlapping, open->key, open)) {
-		open->is_last_of_many = marker->op == MARKER_FRAME_NEXT;
+	if (open && !table_put(&ranges->overlapping, open->key, open))
 		return 0;
-	}
 	free(open);
 	return -ENOMEM;
 }
@@ -317,7 +330,7 @@ static int ranges_abandon(struct ranges *ranges, enum marker_source source, int6
 
 		if (error || (source != SOURCE_COUNT && open->range.source != source))
 			continue;
-		if (!open->is_last_of_many)
+		if (open->op != MARKER_FRAME_NEXT)
 			anomaly_count(ranges, ANOMALY_OPEN_AT_END);
 		error = vector_push(&keys, entry->key);
 	}
@@ -334,6 +347,9 @@ static int marker_observe(struct ranges *ranges, const struct item *item)
 	const struct marker *marker = &item->marker;
 	int result;
 
+	if ((marker->flags & MARKER_IS_REPEAT) && marker->time_ns <= ranges->repeats_after_ns)
+		return 0;
+	ranges->repeats_after_ns = marker->flags & MARKER_IS_REPEAT ? marker->time_ns : INT64_MAX;
 	if (ranges->sink->anomaly &&
 	    !(text_is_printable(marker->name) && text_is_printable(marker->domain)))
 		anomaly_count(ranges, ANOMALY_BAD_NAME);
@@ -385,4 +401,42 @@ int ranges_observe(struct ranges *ranges, const struct item *item)
 	default:
 		return 0;
 	}
+}
+
+static int open_compare(const void *left, const void *right)
+{
+	const struct open_range *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return COMPARE(a->range.from_ns, b->range.from_ns);
+}
+
+int ranges_each_open(const struct ranges *ranges,
+		     int (*visit)(uint32_t tid, const struct marker *, void *), void *context)
+{
+	VECTOR(const struct open_range *) all = {};
+	int64_t time_ns = 0;
+	int error = 0;
+
+	table_for_each(entry, &ranges->threads) {
+		vector_for_each(open, &((const struct range_thread *)entry->value)->stack)
+			error = error ?: vector_push(&all, *open);
+	}
+	table_for_each(entry, &ranges->overlapping)
+		error = error ?: vector_push(&all, entry->value);
+	vector_sort(&all, open_compare);
+	vector_for_each(entry, &all) {
+		const struct open_range *open = *entry;
+
+		/* A function that is both a frame and a phase begins both at once. */
+		time_ns = MAX(time_ns + 1, open->range.from_ns);
+		error = error ?:
+				visit(open->range.tid,
+				      &(struct marker){ open->op, open->range.source,
+							open->flags | MARKER_IS_REPEAT, time_ns,
+							open->id, 0, open->range.domain,
+							open->range.name },
+				      context);
+	}
+	vector_free(&all);
+	return error;
 }

@@ -40,8 +40,8 @@ struct range_sink {
 
 struct ranges;
 
-/* Borrows @sink. A frame that is said to have begun before @floor_ns is left out. */
-struct ranges *ranges_new(const struct process *process, int64_t floor_ns,
+/* Borrows @sink. */
+struct ranges *ranges_new(const struct process *process, const struct capture_info *info,
 			  const struct range_sink *sink);
 void ranges_free(struct ranges *ranges);
 
@@ -50,3 +50,7 @@ int ranges_observe(struct ranges *ranges, const struct item *item);
 
 /* The phase that the thread is in now, or NULL. It lives as long as @ranges. */
 const struct phase *ranges_phase_of(const struct ranges *ranges, uint32_t tid);
+
+/* Visits the begin of all that is open, as a repeat, the oldest first. */
+int ranges_each_open(const struct ranges *ranges,
+		     int (*visit)(uint32_t tid, const struct marker *, void *), void *context);

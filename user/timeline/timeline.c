@@ -100,7 +100,7 @@ static int model_begin(struct timeline *timeline, const struct process *process)
 	model->timers.events = &model->events;
 	model->timers.floor_ns = timeline_floor(info);
 	model->streams.frames = frame_index_main(timeline->frames, process);
-	model->ranges = ranges_new(process, timeline_floor(info), &timeline->sink.ranges);
+	model->ranges = ranges_new(process, info, &timeline->sink.ranges);
 	if (!model->ranges)
 		return -ENOMEM;
 	/* cuBLAS and its like hold private runtimes, and show only in the driver. */
