@@ -10,6 +10,9 @@
 #define NESTED_MAX 4096	      /* on one thread; only the first PHASE_DEPTH_MAX are drawn there */
 #define OVERLAPPING_MAX 65536 /* open at once, in a process */
 
+/* Perfetto may round a duration down by a nanosecond, and leave a child outlasting its parent. */
+#define END_APART_NS 2
+
 struct open_range {
 	struct range range;
 	uint64_t key;
@@ -309,7 +312,8 @@ static int thread_abandon(struct ranges *ranges, struct range_thread *thread,
 	for (size_t at = thread->stack.count; !error && at--;)
 		if (source == SOURCE_COUNT || thread->stack.items[at]->range.source == source)
 			error = anomaly_count(ranges, ANOMALY_OPEN_AT_END) ?:
-					stack_remove(ranges, thread, at, time_ns, true);
+					stack_remove(ranges, thread, at, time_ns += END_APART_NS,
+						     true);
 	return error;
 }
 
