@@ -6,6 +6,7 @@
 /* Few networks repeat one layer more often. */
 #define LAYERS_MAX 100
 #define NETWORK_KERNELS 20
+#define FEW_REPETITIONS 10
 
 struct search {
 	struct matcher *matcher;
@@ -146,6 +147,11 @@ static bool inner_is_step(struct search *search, const struct candidate *inner,
 		return true;
 	if (3 * added < outer->level->length && nesting->count > 3 &&
 	    different == NETWORK_KERNELS && has_layers(search, inner->level))
+		return true;
+	/* With no sign from the host, a handful of long cycles is rarely all the steps there are.
+	 */
+	if (!host_meetings(outer) && outer->level->anchors.count <= FEW_REPETITIONS &&
+	    nesting->count > 4 && 3 * added < outer->level->length)
 		return true;
 	return 8 * added < outer->level->length && (nesting->count >= LAYERS_MAX || varies);
 }
