@@ -82,6 +82,8 @@ static __always_inline void marker_hit(struct pt_regs *regs)
 		activity_send(thread, thread->frame[0]);
 		return;
 	}
+	if (settings.has_phases && (cookie & COOKIE_RETURNED))
+		phases_unwind(call_stack_pointer_from_return(regs), COOKIE_LEAVES);
 	if (settings.has_phases && thread->phase_depth &&
 	    (cookie & (COOKIE_SENDS | COOKIE_LEAVES | COOKIE_JUMPS_ON)) != COOKIE_LEAVES)
 		phases_unwind(stack_pointer, cookie & COOKIE_ENTERS);

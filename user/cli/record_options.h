@@ -8,6 +8,7 @@ struct record_options {
 	struct store_options store;
 	marker_patterns patterns;
 	bool kernels;
+	trigger_rules triggers;
 	bool no_agent;
 	bool system_wide;
 	bool help;

@@ -107,7 +107,7 @@ static int model_begin(struct timeline *timeline, const struct process *process)
 	model->streams.frames = frame_index_main(timeline->frames, process);
 	model->streams.covered = frame_index_covered(timeline->frames, process);
 	model->slices.streams = &model->streams;
-	model->ranges = ranges_new(process, timeline_floor(info), &timeline->sink.ranges);
+	model->ranges = ranges_new(process, info, &timeline->sink.ranges);
 	if (!model->ranges)
 		return -ENOMEM;
 	/* cuBLAS and its like hold private runtimes, and show only in the driver. */
