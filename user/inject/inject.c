@@ -109,10 +109,21 @@ static int survey(struct injection *injection, pid_t *living)
 	return error ?: *living ? 0 : -ESRCH;
 }
 
+static bool is_forking(const struct injection *injection)
+{
+	vector_for_each(tid, &injection->threads) {
+		if (safe_point_is_delayed_by(*tid))
+			return true;
+	}
+	return false;
+}
+
 static int deliver(struct borrowed *thread, void *argument)
 {
 	struct injection *injection = argument;
 
+	if (is_forking(injection))
+		return -EAGAIN;
 	return confinement_check(injection->tid, injection->cause) ?:
 		       payload_deliver(injection->payload, thread, injection->tid,
 				       &injection->libraries, injection->cause);
@@ -136,6 +147,8 @@ static int try_threads(struct injection *injection, bool main_too)
 		if ((tid == injection->pid && !main_too) || !safe_point_is_likely(tid) ||
 		    libraries_are_changing(&injection->libraries, tid))
 			continue;
+		if (is_forking(injection))
+			break;
 		injection->tid = tid;
 		error = borrow_thread(tid, &injection->libraries, deliver, injection);
 	}
@@ -166,9 +179,10 @@ static int find_thread_and_deliver(struct injection *injection)
 		return refuse(injection->cause, error,
 			      "ptrace is not permitted; give bpftrace-gpu CAP_SYS_PTRACE and see "
 			      "kernel.yama.ptrace_scope, or " REMEDY_PREPARE);
-	return refuse(injection->cause, -ETIMEDOUT,
-		      "none of its threads came to a safe point (a sleep, poll or wait outside "
-		      "signal handlers, with the loader idle); try again, or " REMEDY_PREPARE);
+	return refuse(
+		injection->cause, -ETIMEDOUT,
+		"none of its threads came to a safe point (a sleep, poll or wait outside "
+		"signal handlers, with no dlopen or fork under way); try again, or " REMEDY_PREPARE);
 }
 
 static int await_outcome(const struct injection *injection)

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -55,21 +56,35 @@ static bool call_is_safe(pid_t tid, const struct system_call *call)
 	}
 }
 
-bool safe_point_is_likely(pid_t tid)
+static bool is_asleep_in(pid_t tid, struct system_call *call)
 {
-	struct system_call call;
 	size_t size;
 	char *text = process_read(tid, "syscall", 256, &size), *at;
 	bool asleep;
 
 	if (!text)
 		return false;
-	call.number = strtol(text, &at, 10);
+	call->number = strtol(text, &at, 10);
 	asleep = at != text;
 	for (size_t i = 0; i < SYSTEM_CALL_ARGUMENTS; i++)
-		call.arguments[i] = strtoull(at, &at, 16);
+		call->arguments[i] = strtoull(at, &at, 16);
 	free(text);
-	return asleep && call_is_safe(tid, &call);
+	return asleep;
+}
+
+bool safe_point_is_likely(pid_t tid)
+{
+	struct system_call call;
+
+	return is_asleep_in(tid, &call) && call_is_safe(tid, &call);
+}
+
+bool safe_point_is_delayed_by(pid_t tid)
+{
+	struct system_call call;
+
+	return is_asleep_in(tid, &call) && call.number == SYS_clone &&
+	       !(call.arguments[0] & CLONE_VM);
 }
 
 static uint64_t main_stack_top(pid_t tid)

@@ -7,3 +7,8 @@
 bool safe_point_is_likely(pid_t tid);
 /* The same for certain, of a stopped thread; and it is in no handler and has stack to spare. */
 bool safe_point_is_reached(const struct context *context);
+/*
+ * Whether this other thread is asleep in fork(), with all of malloc's locks. That lasts as long as
+ * anyone on the machine adds or removes uprobes.
+ */
+bool safe_point_is_delayed_by(pid_t tid);
