@@ -17,6 +17,7 @@
 #include "collector/follower.h"
 #include "collector/hold.h"
 #include "collector/injector.h"
+#include "collector/messages.h"
 #include "collector/targets.h"
 
 #define DRAIN_EVERY_MS 50
@@ -50,11 +51,6 @@ struct collector {
 	struct injector *injector;
 };
 
-static bool is_system_wide(const struct collector_options *options)
-{
-	return !options->pids.count && !options->launch;
-}
-
 /* With no return probes, an inner call cannot be told from a second one: keep to one API. */
 static unsigned int entry_only_api(const struct collector_options *options)
 {
@@ -67,7 +63,7 @@ static int kernel_side_start(struct collector *collector)
 	const long rings = MIN(howmany(sysconf(_SC_NPROCESSORS_ONLN), CPUS_PER_RING), RINGS_MAX);
 	const struct programs_options programs = {
 		.method = features_best_method(options->best_method),
-		.system_wide = is_system_wide(options),
+		.system_wide = collector_is_system_wide(options),
 		.has_phases = marker_patterns_have_phases(options->patterns),
 		.in_cgroup_only = options->cgroup != NULL,
 		.ring_count = options->ring_count ?: rings,
@@ -128,7 +124,7 @@ static int following_start(struct collector *collector)
 
 	int error;
 
-	if (options->entry_only || (hazard && is_system_wide(options))) {
+	if (options->entry_only || (hazard && collector_is_system_wide(options))) {
 		collector->programs->switches->entry_only = entry_only_api(options);
 		recorder_note(
 			collector->recorder,
@@ -171,48 +167,6 @@ static int events_start(struct collector *collector)
 	return 0;
 }
 
-static void say_tracing(const struct collector_options *options, size_t with_cuda)
-{
-	char whom[64];
-
-	if (options->launch)
-		snprintf(whom, sizeof(whom), "the command (process %d)",
-			 launch_pid(options->launch));
-	else if (is_system_wide(options))
-		snprintf(whom, sizeof(whom), "every CUDA process%s (%zu now)",
-			 options->cgroup ? " in the cgroup" : "", with_cuda);
-	else if (options->pids.count == 1 && with_cuda <= 1)
-		snprintf(whom, sizeof(whom), "process %d and its descendants",
-			 options->pids.items[0]);
-	else
-		snprintf(whom, sizeof(whom), "%zu CUDA process%s", with_cuda,
-			 with_cuda == 1 ? "" : "es");
-	if (options->pids.count && !with_cuda)
-		targets_say_no_cuda(&options->pids);
-	fprintf(stderr, "Tracing %s%s%s. Ctrl-C ends %s.\n", whom,
-		options->duration_ns ? " for " : "",
-		options->duration_ns ? text_duration((double)options->duration_ns).text : "",
-		options->launch ? "it, and the trace" : "the trace");
-}
-
-/* With processes named, all is loaded that will be, but for a file that a pattern waits for. */
-static int patterns_check(const struct collector_options *options)
-{
-	char refusal[REFUSAL_SIZE];
-	int error = 0;
-
-	vector_for_each(pattern, options->patterns) {
-		if (options->pids.count && pattern->kind != PATTERN_NVTX &&
-		    (!pattern->file || pattern->file_seen) &&
-		    marker_pattern_refusal(pattern, refusal))
-			error = log_error(-ENOENT, "%s", refusal);
-		else if (options->pids.count && pattern->file && !pattern->file_seen)
-			log_message("nothing called %s is loaded yet; waiting for it.",
-				    pattern->file);
-	}
-	return error;
-}
-
 static int collector_start(struct collector *collector)
 {
 	const struct collector_options *options = collector->options;
@@ -230,7 +184,7 @@ static int collector_start(struct collector *collector)
 	if (error)
 		return error;
 	with_cuda = follower_catch_up(collector->follower);
-	error = patterns_check(options);
+	error = messages_check_patterns(options);
 	if (error)
 		return error;
 	if (options->kernels_agent && options->pids.count) {
@@ -241,7 +195,7 @@ static int collector_start(struct collector *collector)
 	error = follower_start(collector->follower);
 	if (error)
 		return log_error(error, "cannot start a thread: %s.", strerror(-error));
-	say_tracing(options, with_cuda);
+	messages_say_tracing(options, with_cuda);
 	collector->began_ns = clock_now();
 	collector->deadline_ns = options->duration_ns ?
 					 collector->began_ns + (int64_t)options->duration_ns :
@@ -376,73 +330,6 @@ static int collector_step(struct collector *collector)
 	return clock_now() >= collector->deadline_ns ? END_ON_OUR_OWN : CONTINUE;
 }
 
-static void doubts_note(struct collector *collector, uint64_t missed)
-{
-	const struct call_selection *selection = &collector->options->selection;
-	const struct recorder_totals totals = recorder_totals(collector->recorder);
-	const unsigned int found = prober_apis_found(collector->prober);
-	struct recorder *recorder = collector->recorder;
-
-	if (collector->programs->switches->untracked)
-		recorder_note(
-			recorder,
-			"more than %d processes were alive at once, and the rest were not traced.",
-			PROCESSES_MAX);
-	if (totals.silent)
-		recorder_note(
-			recorder,
-			"processes that loaded CUDA but made no call once probed: %s. Calls in their first "
-			"milliseconds would be missing.",
-			text_count(totals.silent).text);
-	if (totals.agentless)
-		recorder_note(
-			recorder, "--kernels: processes in which no agent started CUPTI: %s. %s",
-			text_count(totals.agentless).text,
-			collector->options->pids.count ?
-				"Trace for longer." :
-			collector->options->launch ?
-				"CUDA never started in them, or " CUDA_INJECTION_VARIABLE
-				" named another tool." :
-				"-a loads nothing into a process: name it with -p, or start it with what 'bpftrace-gpu env' prints.");
-	if (missed)
-		recorder_note(
-			recorder,
-			"processes that ended before their libraries could be checked for CUDA: %s.",
-			text_count(missed).text);
-	vector_for_each(pattern, collector->options->patterns) {
-		char refusal[REFUSAL_SIZE];
-
-		if (marker_pattern_refusal(pattern, refusal))
-			recorder_note(recorder, "%s", refusal);
-	}
-	vector_for_each(rule, collector->options->triggers) {
-		if (!rule->has_seen)
-			recorder_note(
-				recorder,
-				"--trigger had nothing to watch: no %s named '%s' was traced. A function needs --frame or --phase too.",
-				rule->subjects == ON_FRAME ? "frame" :
-				rule->subjects == ON_CALL  ? "call" :
-							     "phase",
-				rule->name);
-	}
-	if (totals.calls || totals.lost || (totals.markers && !found))
-		return;
-	if (!found)
-		recorder_note(
-			recorder,
-			"no CUDA calls were recorded, because no traced process loaded CUDA. A stripped, static "
-			"runtime shows only once it loads the driver. 'sudo bpftrace-gpu doctor' lists the processes that use it.");
-	else if (!(found & selection->apis))
-		recorder_note(
-			recorder,
-			"no CUDA calls were recorded, because that API is not loaded, or is stripped. Try --api both.");
-	else
-		recorder_note(
-			recorder,
-			"no CUDA calls were recorded, though CUDA was loaded and probed. The program was idle, or "
-			"inside one call all along; trace for longer, or add --calls +query if it only polls.");
-}
-
 static int collector_finish(struct collector *collector)
 {
 	uint64_t missed;
@@ -466,7 +353,9 @@ static int collector_finish(struct collector *collector)
 	missed = follower_missed(collector->follower);
 	follower_free(collector->follower);
 	collector->follower = NULL;
-	doubts_note(collector, missed);
+	messages_note_doubts(collector->options, collector->recorder,
+			     &(struct doubts){ missed, collector->programs->switches->untracked,
+					       prober_apis_found(collector->prober) });
 	return recorder_flush(collector->recorder, end_ns, CHUNK_IS_LAST);
 }
 

@@ -32,6 +32,11 @@ struct collector_options {
 	void *context;
 };
 
+static inline bool collector_is_system_wide(const struct collector_options *options)
+{
+	return !options->pids.count && !options->launch;
+}
+
 enum collector_end {
 	END_TARGETS_GONE,
 	END_ON_OUR_OWN,	 /* the time was up, or the disk */

@@ -1,4 +1,4 @@
-/* Moves records from the rings into the capture, and owns the targets. Safe from any thread. */
+/* The way to the capture and the targets, for every thread of the collector. */
 #pragma once
 
 #include "capture/writer.h"

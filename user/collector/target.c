@@ -43,3 +43,28 @@ size_t target_read(const struct target *target, uint64_t address, void *data, si
 	return got > 0 && target_is_live(target) ? (size_t)got :
 						   constant_read(target, address, data, size);
 }
+
+struct labels *target_read_labels(const struct target *target)
+{
+	struct labels *labels = malloc(sizeof(*labels));
+
+	if (labels)
+		labels_read((pid_t)target->process.pid, labels);
+	if (labels && labels->command[0] && target_is_live(target))
+		return labels;
+	free(labels);
+	return NULL;
+}
+
+void target_label(struct target *target, struct labels *labels)
+{
+	if (!labels)
+		return;
+	free(target->labels);
+	target->labels = labels;
+	target->process.command = labels->command;
+	target->process.cgroup = labels->cgroup;
+	target->process.container = labels->container;
+	target->process.inner_pid = labels->inner_pid;
+	target->process.rank = labels->rank;
+}

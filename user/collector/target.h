@@ -56,3 +56,13 @@ static inline bool target_is_live(const struct target *target)
 
 /* For what a probe could not read, as it cannot bring a page into memory. Gives the size read. */
 size_t target_read(const struct target *target, uint64_t address, void *data, size_t size);
+
+/* New labels; NULL if the process is gone, as its pid may be another's by now. */
+struct labels *target_read_labels(const struct target *target);
+/* Takes over @labels, which may be NULL. */
+void target_label(struct target *target, struct labels *labels);
+
+static inline bool target_is_written(const struct target *target)
+{
+	return target->process.definition.segment;
+}

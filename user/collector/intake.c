@@ -1,0 +1,353 @@
+#include "collector/intake.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "collector/activities.h"
+
+#define NOTES_MAX 100
+
+struct traced_thread {
+	struct thread thread;
+	partial_name kernel_name;
+	partial_name marker_text;
+};
+
+int intake_begin(struct intake *intake, const struct recorder_options *options)
+{
+	intake->programs = options->programs;
+	intake->writer = options->writer;
+	intake->trigger = options->trigger;
+	intake->kernels = options->kernels;
+	intake->end_ns = INT64_MAX;
+	intake->decoding = (struct marker_decoding){ .actions = options->actions,
+						     .patterns = options->patterns };
+	intake->kinds = call_kinds_new();
+	return intake->kinds ? 0 : -ENOMEM;
+}
+
+void intake_clear(struct intake *intake)
+{
+	vector_for_each(note, &intake->notes)
+		free(*note);
+	vector_free(&intake->notes);
+	vector_free(&intake->callers);
+	free(intake->kinds);
+}
+
+struct target *intake_target(struct intake *intake, uint32_t index)
+{
+	struct process_slot *slot = &intake->programs->slots[index];
+	struct target *target = intake->targets[index];
+
+	if (target)
+		return target;
+	target = calloc(1, sizeof(*target));
+	if (!target)
+		return NULL;
+	target->slot = slot;
+	target->process = (struct process){
+		.serial = slot->serial,
+		.lineage = slot->lineage ?: slot->serial,
+		.pid = slot->pid,
+		.rank = -1,
+		.attached_ns = slot->born_ns ? 0 : clock_now(),
+		.name = slot->name,
+		.command = "",
+		.cgroup = "",
+		.container = "",
+	};
+	return intake->targets[index] = target;
+}
+
+/* Shows the trigger an item of this type and content. */
+#define trigger_show(intake, target, ...)                                                        \
+	((intake)->trigger ?                                                                     \
+		 trigger_observe((intake)->trigger,                                              \
+				 &(struct item){ .process = &(target)->process, __VA_ARGS__ }) : \
+		 0)
+
+/* Nothing is written about a process until it has made a CUDA call, or a marker. */
+static int target_introduce(struct intake *intake, struct target *target)
+{
+	if (target_is_written(target))
+		return 0;
+	if (!target->labels)
+		target_label(target, target_read_labels(target));
+	intake->totals.processes++;
+	if (!target->early_gap.to_ns)
+		return 0;
+	return capture_write_gap(intake->writer, &target->process, &target->early_gap);
+}
+
+static int loss_write(struct intake *intake, struct target *target, const struct loss *loss)
+{
+	/* Two threads that lose calls at once can leave one of the two counts without its start. */
+	const struct gap gap = {
+		.from_ns = (int64_t)MIN(loss->from_ns ?: loss->to_ns, loss->to_ns),
+		.to_ns = (int64_t)loss->to_ns,
+		.lost = loss->calls,
+		.flags = GAP_HIDES_WORK | (loss->changed_state ? GAP_HIDES_STATE : 0),
+		.file = "",
+	};
+
+	/* The marker that these pieces were for may be among what was lost. */
+	table_for_each(entry, &target->threads)
+		((struct traced_thread *)entry->value)->marker_text.count = 0;
+	intake->totals.lost += loss->calls;
+	return target_introduce(intake, target)					 ?:
+		       capture_write_gap(intake->writer, &target->process, &gap) ?:
+		       trigger_show(intake, target, .type = ITEM_GAP, .gap = gap);
+}
+
+/* A loss is announced by the process's next call, which may never come. */
+int intake_collect_loss(struct intake *intake, struct target *target)
+{
+	struct loss *pending = &target->slot->loss;
+	struct loss loss = { .calls = __atomic_exchange_n(&pending->calls, 0, __ATOMIC_SEQ_CST) };
+
+	if (!loss.calls)
+		return 0;
+	loss.from_ns = __atomic_exchange_n(&pending->from_ns, 0, __ATOMIC_SEQ_CST);
+	loss.to_ns = pending->to_ns;
+	loss.changed_state = __atomic_exchange_n(&pending->changed_state, 0, __ATOMIC_SEQ_CST);
+	return loss_write(intake, target, &loss);
+}
+
+static int call_take(struct intake *intake, struct target *target, struct traced_thread *thread,
+		     const struct call_record *record, size_t size)
+{
+	struct kernel_handles handles;
+	struct call call;
+	int error = 0;
+
+	if (!call_decode(record, size, intake->kinds, &call, &handles))
+		return log_error(
+			-EPROTO,
+			"the probes sent a record that makes no sense; please report this.");
+	if (call.kind->op == OP_LAUNCH)
+		error = kernel_names_find(target, &handles, record->name_generation,
+					  call.end_ns > intake->patient_after_ns, &call.kernel);
+	else if (call.kind->op == OP_KERNEL_LOOKUP && handles.kernel && handles.same)
+		error = kernel_names_alias(target, &handles, record->name_generation);
+	error = error					 ?:
+			target_introduce(intake, target) ?:
+			capture_write_call(intake->writer, &target->process, &thread->thread, &call) ?:
+			trigger_show(intake, target, .type = ITEM_CALL, .tid = thread->thread.tid,
+				     .call = call);
+	intake->totals.calls += !error;
+	if (error || target->has_called)
+		return error;
+	target->has_called = true;
+	return intake->kernels ? vector_push(&intake->callers, (pid_t)target->process.pid) : 0;
+}
+
+void intake_note(struct intake *intake, const char *text)
+{
+	char *copy;
+
+	if (intake->notes.count > NOTES_MAX)
+		return;
+	vector_for_each(note, &intake->notes) {
+		if (strcmp(*note, text) == 0)
+			return;
+	}
+	if (intake->notes.count == NOTES_MAX)
+		text = "there were more problems of these kinds than are listed.";
+	log_message("%s", text);
+	copy = strdup(text);
+	if (!copy || vector_push(&intake->notes, copy)) {
+		free(copy);
+		intake->error = -ENOMEM;
+	}
+	intake->error = intake->error ?: capture_write_note(intake->writer, text);
+}
+
+struct owner {
+	struct intake *intake;
+	struct target *target;
+	struct thread *thread;
+};
+
+static int marker_take(const struct marker *marker, void *context)
+{
+	const struct owner *owner = context;
+	struct intake *intake = owner->intake;
+
+	intake->totals.markers++;
+	return target_introduce(intake, owner->target) ?:
+		       capture_write_marker(intake->writer, &owner->target->process, owner->thread, marker) ?:
+		       trigger_show(intake, owner->target, .type = ITEM_MARKER,
+				    .tid = owner->thread->tid, .marker = *marker);
+}
+
+static int activity_take(const struct activity *activity, void *context)
+{
+	const struct owner *owner = context;
+
+	if ((activity->submitted_ns ?: activity->start_ns) > owner->intake->end_ns)
+		return 0;
+	return target_introduce(owner->intake, owner->target) ?:
+		       capture_write_activity(owner->intake->writer, &owner->target->process,
+					      activity);
+}
+
+static int coverage_take(const struct coverage *whole, void *context)
+{
+	const struct owner *owner = context;
+	int64_t *early_ns = &owner->target->early_coverage_ns;
+	struct coverage coverage = *whole;
+
+	coverage.to_ns = MAX(MIN(coverage.to_ns, owner->intake->end_ns), coverage.from_ns);
+
+	/* An agent in a process that has yet to use CUDA is no reason to write about it. */
+	if (!target_is_written(owner->target) && coverage.is_whole) {
+		*early_ns = *early_ns ?: coverage.from_ns;
+		return 0;
+	}
+	if (*early_ns && coverage.is_whole)
+		coverage.from_ns = *early_ns;
+	*early_ns = 0;
+	owner->intake->totals.lost += coverage.lost;
+	return target_introduce(owner->intake, owner->target) ?:
+		       capture_write_coverage(owner->intake->writer, &owner->target->process,
+					      &coverage);
+}
+
+static void excuse_take(const char *cause, void *context)
+{
+	const struct owner *owner = context;
+	char text[1024];
+
+	snprintf(text, sizeof(text), "--kernels, in process %u: %s", owner->target->process.pid,
+		 cause);
+	owner->target->excused = true;
+	intake_note(owner->intake, text);
+}
+
+#define ACTIVITY_SINK(intake, target)                                        \
+	(&(struct activity_sink){ activity_take, coverage_take, excuse_take, \
+				  &(struct owner){ intake, target, NULL } })
+
+static void thread_free(void *pointer)
+{
+	struct traced_thread *thread = pointer;
+
+	if (!thread)
+		return;
+	vector_free(&thread->kernel_name);
+	vector_free(&thread->marker_text);
+	free(thread);
+}
+
+int intake_take(const void *data, size_t size, void *context)
+{
+	const struct thread_record *named = data;
+	struct intake *intake = context;
+	const struct record *record = data;
+	struct traced_thread *thread;
+	struct target *target;
+
+	if (intake->programs->slots[record->slot].state == SLOT_FREE)
+		return 0;
+	target = intake_target(intake, record->slot);
+	if (!target)
+		return -ENOMEM;
+	if (record->type == RECORD_LOSS)
+		return loss_write(intake, target, &((const struct loss_record *)data)->loss);
+	if (record->type == RECORD_ACTIVITY)
+		return activities_decode(ACTIVITY_SINK(intake, target), target, data, size);
+	if (record->type == RECORD_THREAD_END) {
+		thread_free(table_remove(&target->threads, record->tid));
+		if (!target_is_written(target))
+			return 0;
+		return capture_write_thread_end(intake->writer, &target->process, record->tid, (int64_t)named->time_ns) ?:
+			trigger_show(intake, target, .type = ITEM_THREAD_END, .tid = record->tid, .end_ns = (int64_t)named->time_ns);
+	}
+	thread = table_get(&target->threads, record->tid) ?:
+			 table_get_or_new(&target->threads, record->tid, sizeof(*thread));
+	if (!thread)
+		return -ENOMEM;
+	thread->thread.tid = record->tid;
+	if (record->type == RECORD_CALL)
+		return call_take(intake, target, thread, data, size);
+	if (record->type == RECORD_MARKER) {
+		struct marker_decoding decoding = intake->decoding;
+
+		decoding.visit = marker_take;
+		decoding.context = &(struct owner){ intake, target, &thread->thread };
+		return markers_decode(&decoding, target, &thread->marker_text, data);
+	}
+	if (record->type == RECORD_NAME)
+		return kernel_names_take_piece(target, &thread->kernel_name, data);
+	thread->thread = (struct thread){ .tid = record->tid,
+					  .inner_tid = named->inner_tid,
+					  .born_ns = (int64_t)named->time_ns };
+	memcpy(thread->thread.name, named->name, sizeof(thread->thread.name) - 1);
+	return 0;
+}
+
+static int repeat_write(uint32_t tid, const struct marker *marker, void *context)
+{
+	const struct owner *owner = context;
+	struct traced_thread *thread = table_get(&owner->target->threads, tid);
+
+	return capture_write_marker(owner->intake->writer, &owner->target->process,
+				    thread ? &thread->thread : &(struct thread){ .tid = tid },
+				    marker);
+}
+
+/* What whoever starts reading here has to know. */
+int intake_begin_segment(struct intake *intake)
+{
+	int error = 0;
+
+	vector_for_each(note, &intake->notes)
+		error = error ?: capture_write_note(intake->writer, *note);
+	for (uint32_t i = 0; !error && intake->trigger && i < programs_slots_used(intake->programs);
+	     i++) {
+		struct target *target = intake->targets[i];
+		const struct ranges *ranges =
+			target ? trigger_ranges(intake->trigger, &target->process) : NULL;
+
+		if (ranges)
+			error = ranges_each_open(ranges, repeat_write,
+						 &(struct owner){ intake, target, NULL });
+	}
+	return error;
+}
+
+void intake_excuse(struct intake *intake, struct target *target, const char *cause)
+{
+	excuse_take(cause, &(struct owner){ intake, target, NULL });
+}
+
+void intake_end_target(struct intake *intake, struct target *target)
+{
+	const int64_t end_ns = (int64_t)target->slot->ended_ns;
+	const uint32_t index = target->slot - intake->programs->slots;
+
+	intake->error = intake->error				    ?:
+				intake_collect_loss(intake, target) ?:
+				activities_finish(ACTIVITY_SINK(intake, target), target);
+	if (target_is_written(target) && end_ns && !intake->error)
+		intake->error = capture_write_process_end(intake->writer, &target->process, end_ns);
+	if (target_is_written(target) &&
+	    trigger_show(intake, target, .type = ITEM_PROCESS_END, .end_ns = end_ns))
+		intake->error = -ENOMEM;
+	intake->totals.agentless += intake->kernels && target->has_called && !target->excused &&
+				    !activities_were_heard(target);
+	intake->totals.silent += !target_is_written(target) && target->early_gap.flags;
+	intake->targets[index] = NULL;
+	programs_release(intake->programs, index);
+	table_clear(&target->threads, thread_free);
+	kernel_names_clear(target);
+	markers_clear(target);
+	activities_clear(target);
+	free(target->early_gap_file);
+	free(target->labels);
+	free(target);
+}

@@ -1,0 +1,125 @@
+#include "collector/messages.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "collector/targets.h"
+
+void messages_say_tracing(const struct collector_options *options, size_t probed)
+{
+	char whom[64];
+
+	if (options->launch)
+		snprintf(whom, sizeof(whom), "the command (process %d)",
+			 launch_pid(options->launch));
+	else if (collector_is_system_wide(options))
+		snprintf(whom, sizeof(whom), "every CUDA process%s (%zu now)",
+			 options->cgroup ? " in the cgroup" : "", probed);
+	else if (options->pids.count == 1 && probed <= 1)
+		snprintf(whom, sizeof(whom), "process %d and its descendants",
+			 options->pids.items[0]);
+	else
+		snprintf(whom, sizeof(whom), "%zu CUDA process%s", probed, probed == 1 ? "" : "es");
+	if (options->pids.count && !probed)
+		targets_say_no_cuda(&options->pids);
+	fprintf(stderr, "Tracing %s%s%s. Ctrl-C ends %s.\n", whom,
+		options->duration_ns ? " for " : "",
+		options->duration_ns ? text_duration((double)options->duration_ns).text : "",
+		options->launch ? "it, and the trace" : "the trace");
+}
+
+/* With processes named, all is loaded that will be, but for a file that a pattern waits for. */
+int messages_check_patterns(const struct collector_options *options)
+{
+	char refusal[REFUSAL_SIZE];
+	int error = 0;
+
+	vector_for_each(pattern, options->patterns) {
+		if (options->pids.count && pattern->kind != PATTERN_NVTX &&
+		    (!pattern->file || pattern->file_seen) &&
+		    marker_pattern_refusal(pattern, refusal))
+			error = log_error(-ENOENT, "%s", refusal);
+		else if (options->pids.count && pattern->file && !pattern->file_seen)
+			log_message("nothing called %s is loaded yet; waiting for it.",
+				    pattern->file);
+	}
+	return error;
+}
+
+static const char *why_no_agent(const struct collector_options *options)
+{
+	if (options->pids.count)
+		return "Trace for longer.";
+	if (options->launch)
+		return "CUDA never started in them, or " CUDA_INJECTION_VARIABLE
+		       " named another tool.";
+	return "-a loads nothing into a process: name it with -p, or start it with what "
+	       "'bpftrace-gpu env' prints.";
+}
+
+static const char *why_no_calls(const struct collector_options *options, unsigned int apis_found)
+{
+	if (!apis_found)
+		return "because no traced process loaded CUDA. A stripped, static runtime shows only "
+		       "once it loads the driver. 'sudo bpftrace-gpu doctor' lists the processes "
+		       "that use it.";
+	if (!(apis_found & options->selection.apis))
+		return "because that API is not loaded, or is stripped. Try --api both.";
+	return "though CUDA was loaded and probed. The program was idle, or inside one call all "
+	       "along; trace for longer, or add --calls +query if it only polls.";
+}
+
+static void unmet_wishes_note(const struct collector_options *options, struct recorder *recorder)
+{
+	static const char *const subjects[] = { [ON_FRAME] = "frame",
+						[ON_PHASE] = "phase",
+						[ON_CALL] = "call",
+						[ON_FRAME | ON_PHASE | ON_CALL] =
+							"frame, phase or call" };
+	char refusal[REFUSAL_SIZE];
+
+	vector_for_each(pattern, options->patterns) {
+		if (marker_pattern_refusal(pattern, refusal))
+			recorder_note(recorder, "%s", refusal);
+	}
+	vector_for_each(rule, options->triggers) {
+		if (!rule->has_seen)
+			recorder_note(
+				recorder,
+				"--trigger had nothing to watch: no %s named '%s' was traced. "
+				"A function needs --frame or --phase too.",
+				subjects[rule->subjects], rule->name);
+	}
+}
+
+void messages_note_doubts(const struct collector_options *options, struct recorder *recorder,
+			  const struct doubts *doubts)
+{
+	const struct recorder_totals totals = recorder_totals(recorder);
+
+	if (doubts->table_was_full)
+		recorder_note(recorder,
+			      "more than %d processes were alive at once, and the rest "
+			      "were not traced.",
+			      PROCESSES_MAX);
+	if (totals.silent)
+		recorder_note(recorder,
+			      "processes that loaded CUDA but made no call once probed: %s. "
+			      "Calls in their first milliseconds would be missing.",
+			      text_count(totals.silent).text);
+	if (totals.agentless)
+		recorder_note(recorder,
+			      "--kernels: processes in which no agent started CUPTI: %s. %s",
+			      text_count(totals.agentless).text, why_no_agent(options));
+	if (doubts->missed)
+		recorder_note(recorder,
+			      "processes that ended before their libraries could be "
+			      "checked for CUDA: %s.",
+			      text_count(doubts->missed).text);
+	unmet_wishes_note(options, recorder);
+	if (!totals.calls && !totals.lost && (doubts->apis_found || !totals.markers))
+		recorder_note(recorder, "no CUDA calls were recorded, %s",
+			      why_no_calls(options, doubts->apis_found));
+}

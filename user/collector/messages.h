@@ -1,0 +1,20 @@
+/* What the user is told as a live trace begins and ends. */
+#pragma once
+
+#include "collector/collector.h"
+#include "collector/recorder.h"
+
+/* Fails, and logs why, if a --frame or --phase cannot be met by the processes that were named. */
+int messages_check_patterns(const struct collector_options *options);
+/* The line that begins with "Tracing ". @probed processes have CUDA or markers. */
+void messages_say_tracing(const struct collector_options *options, size_t probed);
+
+struct doubts {
+	uint64_t missed; /* processes that ended before they were examined */
+	bool table_was_full;
+	unsigned int apis_found;
+};
+
+/* Notes each reason why the capture may be empty or short. */
+void messages_note_doubts(const struct collector_options *options, struct recorder *recorder,
+			  const struct doubts *doubts);
