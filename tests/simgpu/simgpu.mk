@@ -30,7 +30,7 @@ $(SIMGPU)/libcudart_static.a: $(call simgpu_objects,runtime)
 
 # The stand-in CUPTI takes its records and constants from NVIDIA's headers, which tools/setup installs.
 SIMGPU_HEADERS := $(addprefix $(or $(BPFTRACE_GPU_DEPS),/var/cache/bpftrace-gpu)/, \
-	$(addsuffix /targets/x86_64-linux/include,cupti cudart-13))
+	$(addsuffix /targets/x86_64-linux/include,cupti-13 cudart-13))
 ifeq ($(wildcard $(SIMGPU_HEADERS)),$(strip $(SIMGPU_HEADERS)))
 simgpu: $(SIMGPU)/libcupti.so.13
 endif
