@@ -53,6 +53,20 @@ def test_recording_stops_before_it_fills_the_disk(machine, driver, disk):
     assert any("disk" in note for note in trace.other["notes"])
 
 
+def test_an_export_stops_before_it_fills_the_disk(machine, driver, disk):
+    puppet = machine.puppet(f"open {driver}")
+    fill(machine, disk, leaving=2500 << 10)
+    run = machine.trace_all(output="disk/trace.json")
+    # Their JSON would fit, but only by taking from the floor.
+    puppet.call(FREE, 1, count=9000)
+    run.process.terminate()
+
+    assert run.process.wait(60) == 1
+    run.assert_says("space", "capture is kept")
+    assert sorted(os.listdir(machine.outside(disk))) == ["filler", "trace.bgt"]
+    assert_unbroken(read_capture(machine, run.capture), 9000)
+
+
 @pytest.mark.parametrize("options", [[], ["--rotate-time", "1h"]], ids=["whole", "parts"])
 def test_a_disk_that_another_fills_spoils_nothing_written(machine, driver, disk, options):
     puppet = machine.puppet(f"open {driver}")

@@ -10,12 +10,17 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/fsuid.h>
+#include <sys/param.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/log.h"
+
+/* We leave a twentieth of a file system free, or this much if that is less. */
+#define FLOOR_MAX (1ULL << 30)
 
 #define GROUPS_MAX 1024
 
@@ -238,4 +243,17 @@ int descriptor_write(int descriptor, const void *data, size_t size)
 		done += written < 0 ? 0 : written;
 	}
 	return 0;
+}
+
+uint64_t descriptor_room(int descriptor)
+{
+	struct statvfs system;
+	uint64_t floor, available;
+
+	/* Some file systems do not count their space. */
+	if (fstatvfs(descriptor, &system) || !system.f_blocks)
+		return UINT64_MAX;
+	floor = MIN(system.f_blocks * system.f_frsize / 20, FLOOR_MAX);
+	available = system.f_bavail * system.f_frsize;
+	return available > floor ? available - floor : 0;
 }

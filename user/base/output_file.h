@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 /* Who called sudo. False when we are not root, or nobody did. */
@@ -26,5 +27,7 @@ int output_file_publish(struct output_file *file);
 void output_file_remove_beside(const struct output_file *file, const char *name);
 bool output_file_exists(const char *path);
 
+/* How much more may be written, leaving a reserve for the jobs on the machine. */
+uint64_t descriptor_room(int descriptor);
 /* Writes all of it or fails. */
 int descriptor_write(int descriptor, const void *data, size_t size);

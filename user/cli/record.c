@@ -85,7 +85,7 @@ static int recording_export(const struct recording *recording, const struct stor
 {
 	const struct output_name *name = &recording->name;
 	const uint64_t most =
-		MIN(BROWSER_CALLS_MAX, store_room(stored->descriptor) / JSON_BYTES_PER_CALL);
+		MIN(BROWSER_CALLS_MAX, descriptor_room(stored->descriptor) / JSON_BYTES_PER_CALL);
 	const bool whole = recording->options.output || stored->summary->survey.calls <= most;
 	const int64_t from_ns =
 		whole ? 0 : chunk_file_tail_start(capture_reader_chunks(stored->reader), most);

@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -12,8 +11,6 @@
 #include "collector/window.h"
 
 #define FLUSH_EVERY_NS (500 * MILLISECOND)
-/* We leave a twentieth of a file system free, or this much if that is less. */
-#define FLOOR_MAX (1ULL << 30)
 #define KEEP_WINDOW_DEFAULT (256ULL << 20)
 #define KEEP_PARTS_DEFAULT (10ULL << 30)
 
@@ -80,7 +77,7 @@ int store_new(const struct store_options *options, struct store **result)
 	store_path(store, 0, path);
 	error = store_rotates(store) ? numbered_file_new(store, true, &store->file) :
 				       output_file_new(path, options->replace, &store->file);
-	if (!error && !store_room(output_file_descriptor(store->file)))
+	if (!error && !descriptor_room(output_file_descriptor(store->file)))
 		error = log_error(-ENOSPC,
 				  "the file system of %s has too little free space.\n"
 				  "Free some, or write elsewhere with -o.",
@@ -108,19 +105,6 @@ void store_free(struct store *store)
 	free(store);
 }
 
-uint64_t store_room(int descriptor)
-{
-	struct statvfs system;
-	uint64_t floor, available;
-
-	/* Some file systems do not count their space. */
-	if (fstatvfs(descriptor, &system) || !system.f_blocks)
-		return UINT64_MAX;
-	floor = MIN(system.f_blocks * system.f_frsize / 20, FLOOR_MAX);
-	available = system.f_bavail * system.f_frsize;
-	return available > floor ? available - floor : 0;
-}
-
 static int write_failed(const struct output_file *file, int error)
 {
 	return log_error(error,
@@ -131,10 +115,11 @@ static int write_failed(const struct output_file *file, int error)
 static int window_save(struct store *store, struct output_file *file)
 {
 	const int descriptor = output_file_descriptor(file);
-	const int error = store_room(descriptor) < store->window.size ?
-				  -ENOSPC :
-			  capture_write_header(descriptor) ?:
-							     window_write(&store->window, descriptor);
+	int error = descriptor_room(descriptor) < store->window.size ? -ENOSPC : 0;
+
+	if (!error)
+		error = capture_write_header(descriptor) ?:
+							   window_write(&store->window, descriptor);
 
 	return error ? write_failed(file, error) : output_file_publish(file);
 }
@@ -231,7 +216,7 @@ static int file_take(struct store *store, const struct chunk_header *chunk)
 	}
 	store->size += size;
 	store->finished = chunk->flags & CHUNK_IS_LAST;
-	if (!store_room(descriptor))
+	if (!descriptor_room(descriptor))
 		__atomic_store_n(&store->full, true, __ATOMIC_RELAXED);
 	return 0;
 }

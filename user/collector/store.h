@@ -39,6 +39,3 @@ int store_snapshot(struct store *store, struct output_file **file);
 
 /* After the last chunk: the capture, or its last part. NULL if none was written. */
 const struct output_file *store_result(const struct store *store);
-
-/* What may be written to the file system of @descriptor before it is down to the floor. */
-uint64_t store_room(int descriptor);

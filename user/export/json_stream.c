@@ -33,7 +33,10 @@ void json_flush(struct json_stream *stream)
 	stream->at = stream->buffer;
 	if (stream->error || !size)
 		return;
-	if (!stream->compressed)
+	/* An export is a hundred times its capture; one that fits the buffer harms nobody. */
+	if (size > JSON_BUFFER_SIZE && descriptor_room(stream->descriptor) < size)
+		stream->error = -ENOSPC;
+	else if (!stream->compressed)
 		stream->error = descriptor_write(stream->descriptor, stream->buffer, size);
 	else if (gzwrite(stream->compressed, stream->buffer, size) <= 0)
 		stream->error = errno ? -errno : -EIO;
