@@ -102,8 +102,10 @@ __noinline int phase_end_if_left(__u64 stack_pointer, __u32 flags)
 		found == (top->return_address & ~JUMPED_ON) || (found && found == hit_trampoline());
 	if (intact && same_frame && (flags & COOKIE_JUMPS_ON))
 		top->return_address |= JUMPED_ON;
-	/* An entry in the same frame is the next call from the same place, unless it is a tail
-	 * call. */
+	/*
+	 * An entry in the same frame is the next call from the same place, unless it is a tail
+	 * call.
+	 */
 	if (intact && same_frame && (flags & COOKIE_ENTERS) && !(top->return_address & JUMPED_ON))
 		intact = false;
 	if (intact && !(same_frame && (flags & COOKIE_LEAVES)))

@@ -122,7 +122,8 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 	if (!from)
 		return 0;
 	slot = slot_create(visible_pid(child), bpf_ktime_get_ns(), &index);
-	/* Probes do not follow a fork. A child that borrows its parent's memory is about to exec.
+	/*
+	 * Probes do not follow a fork. A child that borrows its parent's memory is about to exec.
 	 */
 	if (slot && child->mm != parent->mm)
 		slot->loading = from->is_probed || from->changes != from->changes_handled;

@@ -7,12 +7,10 @@
 
 #include <linux/types.h>
 
-#define ACTIVITY_PROBE                                                             \
-	"activity" /* of AGENT_PROVIDER; its one argument is in the first register \
-		    */
+/* Of AGENT_PROVIDER; its one argument is in the first register. */
+#define ACTIVITY_PROBE "activity"
 #define CUDA_INJECTION_VARIABLE "CUDA_INJECTION64_PATH"
-/* int (void): starts the agent's thread unless it runs already, and returns 0 or an errno at once.
- */
+/* int (void): starts the agent's thread, unless it runs already. Returns 0 or an errno at once. */
 #define AGENT_START_FUNCTION "bpftrace_gpu_agent_start"
 #define AGENT_THREAD_NAME "bpftrace-gpu"
 
@@ -58,8 +56,7 @@ struct agent_name {
 
 enum agent_state {
 	AGENT_STARTED, /* all that is submitted from @time_ns on is recorded */
-	AGENT_FLUSHED, /* all of that which had ended by @time_ns has been sent, or is in @dropped
-			*/
+	AGENT_FLUSHED, /* what of that had ended by @time_ns is sent, or in @dropped */
 	AGENT_STOPPED, /* the same, and no more will come */
 	AGENT_FAILED,  /* @text gives the cause and the remedy */
 };

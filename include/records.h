@@ -22,7 +22,8 @@
 #define COOKIE_PER_THREAD 0x8000
 #define COOKIE_LINK_SHIFT 32
 
-/* The cookie of a marker's site holds the place of its actions, an enum marker_reader, and these.
+/*
+ * The cookie of a marker's site holds the place of its actions, an enum marker_reader, and these.
  */
 #define COOKIE_ACTIONS_MASK 0xfffff
 #define COOKIE_READER_SHIFT 20
@@ -31,8 +32,9 @@
 #define COOKIE_ENTERS (1 << 25)	  /* a function that is a phase */
 #define COOKIE_JUMPS_ON (1 << 26) /* a tail call whose returns are probed too */
 #define COOKIE_LEAVES (1 << 27)
-#define COOKIE_RETURNED (1 << 28) /* just after a call of a phase whose own return we cannot see \
-				   */
+#define COOKIE_RETURNED                                                          \
+	(1 << 28) /* just after a call of a phase whose own return we cannot see \
+		   */
 
 #define PHASE_DEPTH_MAX 240 /* Perfetto nests 255 deep, and calls go inside */
 #define PHASE_THREADS_MAX 4096

@@ -1,8 +1,10 @@
 /* Where x86-64 keeps arguments, results and return addresses. */
 #pragma once
 
-/* Fixed by the ABI. Relocated, an offset may be moved away from its load, which the verifier
- * refuses. */
+/*
+ * Fixed by the ABI. Relocated, an offset may be moved away from its load, which the verifier
+ * refuses.
+ */
 struct pt_regs {
 	unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
 	unsigned long orig_ax, ip, cs, flags, sp, ss;

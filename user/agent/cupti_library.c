@@ -101,13 +101,13 @@ static bool is_known(uint32_t version)
 
 bool cupti_load(char cause[CAUSE_SIZE])
 {
-	void *library = open_by_mapping("libcupti", open_mapped)		  ?:
-				open_by_mapping("libcudart", open_beside_runtime) ?:
-										    open_installed();
+	void *library = open_by_mapping("libcupti", open_mapped);
 	struct cupti_library found = { 0 };
 	Dl_info file = { .dli_fname = "its library" };
 	bool whole = true;
 
+	if (!library)
+		library = open_by_mapping("libcudart", open_beside_runtime) ?: open_installed();
 	if (!library) {
 		snprintf(
 			cause, CAUSE_SIZE,

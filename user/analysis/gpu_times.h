@@ -13,7 +13,8 @@ enum frame_bound {
 	BOUND_HOST
 };
 
-/* The time in which at least one of some slices ran. They must come in the order of their starts.
+/*
+ * The time in which at least one of some slices ran. They must come in the order of their starts.
  */
 struct busy_time {
 	int64_t nanos;

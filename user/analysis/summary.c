@@ -338,13 +338,11 @@ static int on_slice(void *context, const struct process *owner, const struct gpu
 {
 	struct process_summary *process = process_of(context, owner);
 	const struct activity *activity = &slice->activity;
+	const struct gpu_time time = { slice->track, slice->lane, activity->start_ns,
+				       activity->end_ns - activity->start_ns, slice->origin };
 
 	add_span(context, process, activity->start_ns, activity->end_ns);
-	return gpu_times_add(&process->gpu, slice) ?:
-						     add_gpu_time(process,
-								  &(struct gpu_time){
-									  slice->track, slice->lane, activity->start_ns,
-									  activity->end_ns - activity->start_ns, slice->origin });
+	return gpu_times_add(&process->gpu, slice) ?: add_gpu_time(process, &time);
 }
 
 static int on_timer(void *context, const struct process *owner, const struct gpu_timer *timer)

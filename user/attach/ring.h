@@ -18,8 +18,10 @@ int ring_descriptor(const struct ring *ring);
 
 typedef int ring_visitor(const void *record, size_t size, void *context);
 
-/* Visits the records that were complete on entry. With no @visit, skips them.
- * A record for which @visit fails stays in the ring. */
+/*
+ * Visits the records that were complete on entry. With no @visit, skips them.
+ * A record for which @visit fails stays in the ring.
+ */
 int ring_drain(struct ring *ring, ring_visitor *visit, void *context);
 
 uint64_t ring_produced(const struct ring *ring);

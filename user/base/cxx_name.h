@@ -4,15 +4,19 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* The function's qualified name: no return type, parameters or compiler's suffix. Not terminated.
+/*
+ * The function's qualified name: no return type, parameters or compiler's suffix. Not terminated.
  */
 const char *cxx_name_bare(const char *name, size_t *length);
 
-/* Whether the glob @pattern names it, with or without its namespaces, template arguments and
- * parameters. */
+/*
+ * Whether the glob @pattern names it, with or without its namespaces, template arguments and
+ * parameters.
+ */
 bool cxx_name_matches(const char *name, const char *pattern);
 
-/* Finds a telling word of @pattern that any mangled name which it matches must hold. May be empty.
+/*
+ * Finds a telling word of @pattern that any mangled name which it matches must hold. May be empty.
  */
 const char *cxx_pattern_word(const char *pattern, size_t *length);
 

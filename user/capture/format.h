@@ -36,7 +36,8 @@ struct chunk_header {
 };
 _Static_assert(sizeof(struct chunk_header) == 48, "layout");
 
-/* A record begins with a tag. Tags from TAG_CALL on are calls, of the kind with that id above it.
+/*
+ * A record begins with a tag. Tags from TAG_CALL on are calls, of the kind with that id above it.
  */
 enum record_tag {
 	TAG_INFO,

@@ -15,9 +15,10 @@ int command_report(int argc, char **argv)
 		return usage_other_option(found, argv);
 	if (optind != argc - 1)
 		return usage_error("report takes one capture: bpftrace-gpu report NAME.bgt");
-	error = stored_open(&stored, argv[optind]) ?:
-						     report_write(stdout, stored.summary,
-								  &(struct report_options){ argv[optind], false });
+	error = stored_open(&stored, argv[optind]);
+	if (!error)
+		error = report_write(stdout, stored.summary,
+				     &(struct report_options){ argv[optind], false });
 	stored_close(&stored);
 	return exit_status(error);
 }

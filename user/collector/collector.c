@@ -177,10 +177,9 @@ static int collector_start(struct collector *collector)
 	/* Each probed library of each process takes a descriptor. */
 	if (!getrlimit(RLIMIT_NOFILE, &files))
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
-	error = kernel_side_start(collector)	   ?:
-			capture_start(collector)   ?:
-			following_start(collector) ?:
-						     events_start(collector);
+	error = kernel_side_start(collector) ?: capture_start(collector);
+	if (!error)
+		error = following_start(collector) ?: events_start(collector);
 	if (error)
 		return error;
 	with_cuda = follower_catch_up(collector->follower);

@@ -44,6 +44,8 @@ enum collector_end {
 	END_BY_SIGNAL,
 };
 
-/* Blocks SIGINT, SIGTERM, SIGHUP, SIGUSR1 and SIGCONT, and leaves them blocked. Returns how it
- * ended. */
+/*
+ * Blocks SIGINT, SIGTERM, SIGHUP, SIGUSR1 and SIGCONT, and leaves them blocked. Returns how it
+ * ended.
+ */
 int collector_run(const struct collector_options *options, struct store *store);

@@ -33,10 +33,13 @@ int prober_descriptor(const struct prober *prober);
 bool prober_tidy(struct prober *prober, int64_t now_ns);
 bool prober_has_lapsed(const struct target *target);
 
-/* Reads what the target has mapped now. Gives 1 if that holds CUDA, 0 if not, and -ESRCH if it is
- * gone. */
+/*
+ * Reads what the target has mapped now. Gives 1 if that holds CUDA, 0 if not, and -ESRCH if it is
+ * gone.
+ */
 int prober_examine(struct prober *prober, struct target *target);
-/* Probes what it lacks. Where it has run since @unheld_ns, unless 0, without them, notes the gap.
+/*
+ * Probes what it lacks. Where it has run since @unheld_ns, unless 0, without them, notes the gap.
  */
 void prober_attach(struct prober *prober, struct target *target, int64_t unheld_ns);
 void prober_detach(struct target *target);

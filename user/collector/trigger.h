@@ -1,5 +1,7 @@
-/* Follows the frames and phases of a live trace, and watches for any, or a call, that takes too
- * long. */
+/*
+ * Follows the frames and phases of a live trace, and watches for any, or a call, that takes too
+ * long.
+ */
 #pragma once
 
 #include "base/vector.h"
@@ -20,7 +22,8 @@ struct trigger_rule {
 
 typedef VECTOR(struct trigger_rule) trigger_rules;
 
-/* "frame>50ms", "phase:load_batch > 1s", "call:cudaMalloc>1ms", or a bare name. Logs what is wrong.
+/*
+ * "frame>50ms", "phase:load_batch > 1s", "call:cudaMalloc>1ms", or a bare name. Logs what is wrong.
  */
 int trigger_rule_parse(const char *text, struct trigger_rule *rule);
 

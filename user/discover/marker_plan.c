@@ -121,8 +121,10 @@ static int exits_add(struct marker_plan *plan, const struct elf_function *functi
 
 		if (error || exit->kind == EXIT_CALL)
 			continue;
-		/* A jump to another file, or into the middle of something, leads where we cannot
-		 * see. */
+		/*
+		 * A jump to another file, or into the middle of something, leads where we cannot
+		 * see.
+		 */
 		if (exit->kind == EXIT_JUMP && depth < JUMPS_FOLLOWED_MAX)
 			next.size = elf_file_size_at(plan->file, next.offset);
 		if (next.size)

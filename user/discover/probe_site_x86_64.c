@@ -107,7 +107,8 @@ enum {
 	BYTE_IS_TARGET = 2
 };
 
-/* False if the instruction is no way out. A switch adds its table's entry and jumps, or indexes it.
+/*
+ * False if the instruction is no way out. A switch adds its table's entry and jumps, or indexes it.
  */
 static bool exit_classify(csh decoder, const cs_insn *instruction, bool after_addition,
 			  struct function_exit *exit)

@@ -112,10 +112,11 @@ int borrowed_run(struct borrowed *thread, uint64_t code, uint64_t argument, uint
 	int error = divert(thread, code, &(struct system_call){ .arguments = { argument } });
 	char is_done = 0;
 
-	while (!error && !is_done)
-		error = resume(thread, PTRACE_CONT)   ?:
-				wait_a_moment(thread) ?:
-							memory_read(thread->tid, done, &is_done, 1);
+	while (!error && !is_done) {
+		error = resume(thread, PTRACE_CONT) ?: wait_a_moment(thread);
+		if (!error)
+			error = memory_read(thread->tid, done, &is_done, 1);
+	}
 	thread->adrift = error;
 	return error;
 }

@@ -105,9 +105,9 @@ static int series_compare(const void *left, const void *right)
 	};
 	const struct frame_series *a = *(void *const *)left, *b = *(void *const *)right;
 
-	return COMPARE(ranks[a->source], ranks[b->source]) ?:
-		       COMPARE(b->total_ns, a->total_ns)   ?:
-							     strcmp(a->name, b->name);
+	if (ranks[a->source] != ranks[b->source])
+		return COMPARE(ranks[a->source], ranks[b->source]);
+	return COMPARE(b->total_ns, a->total_ns) ?: strcmp(a->name, b->name);
 }
 
 static void series_list_finish(series_list *list)

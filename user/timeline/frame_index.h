@@ -26,8 +26,10 @@ struct frame_series {
 	char texts[];
 };
 
-/* The main one first: what the user named, else what the program marks, and the one that covers
- * most. */
+/*
+ * The main one first: what the user named, else what the program marks, and the one that covers
+ * most.
+ */
 typedef VECTOR(struct frame_series *) series_list;
 
 struct frame_index;
@@ -47,6 +49,7 @@ const struct covered *frame_index_covered(const struct frame_index *index,
 
 /* NO_FRAME if none had begun by @time_ns. */
 int64_t frame_series_last_begun(const struct frame_series *series, int64_t time_ns);
-/* The last frame to begin by @time_ns, if it lasts until then; else NO_FRAME. @series may be NULL.
+/*
+ * The last frame to begin by @time_ns, if it lasts until then; else NO_FRAME. @series may be NULL.
  */
 int64_t frame_series_find(const struct frame_series *series, int64_t time_ns);

@@ -141,14 +141,16 @@ static bool inner_is_step(struct search *search, const struct candidate *inner,
 		return false;
 	if (inner->roles[ROLE_GRAPH])
 		return true;
-	/* A head is more than a wait, and a layer has neither many kernels nor layers of its own.
+	/*
+	 * A head is more than a wait, and a layer has neither many kernels nor layers of its own.
 	 */
 	if (added <= 1 && outer->roles[ROLE_WAIT] && different >= NETWORK_KERNELS / 2)
 		return true;
 	if (3 * added < outer->level->length && nesting->count > 3 &&
 	    different == NETWORK_KERNELS && has_layers(search, inner->level))
 		return true;
-	/* With no sign from the host, a handful of long cycles is rarely all the steps there are.
+	/*
+	 * With no sign from the host, a handful of long cycles is rarely all the steps there are.
 	 */
 	if (!host_meetings(outer) && outer->level->anchors.count <= FEW_REPETITIONS &&
 	    nesting->count > 4 && 3 * added < outer->level->length)

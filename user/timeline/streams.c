@@ -348,7 +348,8 @@ int streams_add_record(struct streams *streams, struct stream *stream, const str
 	*node = order_last(&streams->order);
 	if (error || stream->tail == *node)
 		return error;
-	/* It raced another thread's call, so neither is known to be first. Later ones follow both.
+	/*
+	 * It raced another thread's call, so neither is known to be first. Later ones follow both.
 	 */
 	return streams_add_wait(streams, stream, call, *node);
 }

@@ -14,7 +14,8 @@
 #define WINDOW_MIN 512
 /* Calls are kept for CUPTI's records of them, which may be this many windows behind. */
 #define SLICE_WINDOWS 4
-/* A timer or frame that was running when we attached is drawn if it began at most this long before.
+/*
+ * A timer or frame that was running when we attached is drawn if it began at most this long before.
  */
 #define LOOK_BACK_NS (60 * SECOND)
 /* A process that takes the effort past this is no longer followed: its GPU's state is unknown. */

@@ -107,8 +107,10 @@ enum unplaced_reason {
 
 /* Takes the results; an error stops the timeline. No pointer outlives the call. All optional. */
 struct timeline_sink {
-	/* Each item but calls and activities, passed on. The results for a process all come before
-	 * its end. */
+	/*
+	 * Each item but calls and activities, passed on. The results for a process all come before
+	 * its end.
+	 */
 	int (*item)(void *context, const struct item *item);
 	int (*timer)(void *context, const struct process *process, const struct gpu_timer *timer);
 	int (*pending)(void *context, const struct process *process,

@@ -23,7 +23,8 @@ struct buffer {
 	struct buffer *next;
 };
 
-/* Taken before @lock, and held while buffers are with the client, so that a flush waits for them.
+/*
+ * Taken before @lock, and held while buffers are with the client, so that a flush waits for them.
  */
 static pthread_mutex_t delivery = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -12,7 +12,8 @@ class Timer
 		CHECK(cudaEventCreate(&stopped));
 	}
 
-	/* Until stop(), give work to no other stream: the checks tell its kernels by launch time.
+	/*
+	 * Until stop(), give work to no other stream: the checks tell its kernels by launch time.
 	 */
 	void start()
 	{
