@@ -1,6 +1,7 @@
 """--kernels on a process that is already running, and what is left when the tracer has gone."""
 
 import os
+import re
 import time
 
 import pytest
@@ -83,6 +84,32 @@ def test_memory_is_bounded_and_comes_back_when_the_tracer_is_killed(session, sim
     wait_until(lambda: service.anonymous_bytes() - before < 2 * MEBIBYTE, "the memory to return")
     wait_until_shut_down(service)
     assert service.ask("subscribe") == 0
+
+
+def test_a_second_tracer_shows_no_kernel_without_its_name(session, simulator):
+    service = Service(session, simulator, dormant=True)
+    first = service.attach()
+    service.ask("keep-busy", 1)
+    second = session.attach(service.pid, "--kernels", output="second.json")
+    wait_until(lambda: "recording kernels" in second.stderr, "the agent's first word")
+    time.sleep(1.3)
+    traces = [interrupted(second), interrupted(first)]
+    service.close()
+    for trace in traces:
+        assert paired(trace, simulator.truth().work)
+
+
+def test_a_kernel_that_outlasts_the_trace_ends_the_coverage(session, simulator):
+    service = Service(session, simulator, dormant=True)
+    run = service.attach()
+    service.ask("gpu-steps", 2)
+    time.sleep(0.3)
+    service.ask("begin", 10_000)
+    time.sleep(1)
+    service.ask("attached")
+    interrupted(run)
+    share = re.search(r"CUPTI covers .* \(([\d.]+)%\); work outside", run.stdout)
+    assert 0 < float(share[1]) < 90
 
 
 def test_a_gpu_that_is_never_idle_is_recorded_to_the_end(session, simulator):

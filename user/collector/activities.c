@@ -26,6 +26,7 @@ struct activity_state {
 	VECTOR(char) partial;
 	int64_t clock_offset_ns; /* of its time namespace */
 	int64_t first_ns;	 /* no record can be of anything before this */
+	int64_t named_ns;	 /* by then the agent has repeated each name */
 	int64_t flushed_ns;	 /* 0 unless it is recording */
 	int64_t doubt_until_ns;	 /* what went missing may be of any time before we learnt of it */
 	uint64_t refused;
@@ -105,6 +106,11 @@ static int activity_take(const struct activity_sink *sink, struct activity_state
 		.bytes = from->bytes,
 	};
 
+	/* Its name went to a tracer that was here before us, so our coverage starts later. */
+	if (from->kind == ACTIVITY_KERNEL && from->name && !name && now_ns < state->named_ns) {
+		state->doubt_until_ns = now_ns;
+		return 0;
+	}
 	if (from->kind < ACTIVITY_KIND_COUNT && from->direction < DIRECTION_COUNT &&
 	    from->device < DEVICES_MAX && activity.start_ns && activity.end_ns >= activity.start_ns)
 		return sink->activity(&activity, sink->context);
@@ -176,6 +182,7 @@ static int state_begin(struct target *target, int64_t now_ns)
 	state->clock_offset_ns =
 		process_clock_offset((pid_t)target->process.pid) - process_clock_offset(getpid());
 	state->first_ns = MAX(now_ns - 60 * SECOND, 1);
+	state->named_ns = now_ns + SECOND + CLOCK_SLACK_NS;
 	target->activities = state;
 	return 0;
 }

@@ -51,7 +51,8 @@ int messages_check_patterns(const struct collector_options *options)
 static const char *why_no_agent(const struct collector_options *options)
 {
 	if (options->pids.count)
-		return "Trace for longer.";
+		return "Trace for longer: loading the agent waits up to 3 s for a thread that is "
+		       "asleep, and CUPTI can take 15 s to start.";
 	if (options->launch)
 		return "CUDA never started in them, or " CUDA_INJECTION_VARIABLE
 		       " named another tool.";

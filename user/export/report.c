@@ -99,7 +99,7 @@ static void timers_write(const struct report *report, const struct process_summa
 			"  GPU timers: %s; a kernel is timed where one holds it alone\n",
 			text_count(process->timers).text);
 	else if (process->kernels.count && !process->gpu.slices)
-		fputs("  GPU timers: none, so the trace has only upper bounds on GPU time; try --kernels\n",
+		fputs("  GPU time: only upper bounds, with no timers and no records from --kernels\n",
 		      report->out);
 	for (int reason = 0; reason < UNPLACED_REASON_COUNT; reason++)
 		if (process->unplaced[reason])
@@ -154,9 +154,9 @@ static void process_write(struct report *report, const struct summary *summary,
 	fprintf(report->out, " over %s\n",
 		text_duration((double)(process->to_ns - process->from_ns)).text);
 	report_steps(report, process);
-	report_gpu(report, &process->gpu);
+	report_gpu(report, process);
 	calls_write(report, process);
-	if (!process->gpu.kernels.count || !report->options->brief)
+	if (!process->gpu.kernels.count || (process->timers && !report->options->brief))
 		kernels_write(report, process);
 	fputc('\n', report->out);
 	timers_write(report, process);

@@ -18,6 +18,18 @@ static void overlap_write(FILE *out, const char *kind, const struct device_times
 			percent_of(both, busy->nanos));
 }
 
+static void coverage_write(FILE *out, const struct process_summary *process)
+{
+	const int64_t traced_ns = process->to_ns - process->from_ns;
+	const int64_t covered_ns =
+		covered_length(process->gpu.covered, process->from_ns, process->to_ns);
+
+	fprintf(out, "  CUPTI covers %s of the %s (%.1f%%)%s\n",
+		text_duration((double)covered_ns).text, text_duration((double)traced_ns).text,
+		percent_of(covered_ns, traced_ns),
+		covered_ns < traced_ns ? "; work outside that may be missing below" : "");
+}
+
 static void devices_write(FILE *out, const struct gpu_times *times)
 {
 	vector_for_each(device, &times->devices) {
@@ -25,12 +37,13 @@ static void devices_write(FILE *out, const struct gpu_times *times)
 
 		if (!device->from_ns || !device->covered_ns)
 			continue;
-		fprintf(out, "  GPU %td, by CUPTI: busy %s (%.1f%%), idle %s (%.1f%%)\n",
+		fprintf(out, "  GPU %td, by CUPTI: busy %s (%.1f%%), idle %s (%.1f%%) of %s\n",
 			device - times->devices.items,
 			text_duration((double)device->any.nanos).text,
 			percent_of(device->any.nanos, device->covered_ns),
 			text_duration((double)idle_ns).text,
-			percent_of(idle_ns, device->covered_ns));
+			percent_of(idle_ns, device->covered_ns),
+			text_duration((double)device->covered_ns).text);
 		overlap_write(out, "Copies", device, &device->copies, &device->compute_or_copies);
 		overlap_write(out, "NCCL kernels", device, &device->nccl, &device->compute_or_nccl);
 	}
@@ -70,13 +83,15 @@ static void kernels_write(struct report *report, const struct gpu_times *times)
 	report_rest(report, times->kernels.count, shown);
 }
 
-void report_gpu(struct report *report, const struct gpu_times *times)
+void report_gpu(struct report *report, const struct process_summary *process)
 {
+	const struct gpu_times *times = &process->gpu;
 	FILE *out = report->out;
 
 	if (!times->slices && !times->dropped)
 		return;
 	fputc('\n', out);
+	coverage_write(out, process);
 	devices_write(out, times);
 	bounds_write(out, times);
 	if (times->delays.durations.count)

@@ -29,4 +29,4 @@ static inline const char *plural(uint64_t count)
 
 /* The frames, the phases and the slow frames of a process. */
 void report_steps(struct report *report, const struct process_summary *process);
-void report_gpu(struct report *report, const struct gpu_times *times);
+void report_gpu(struct report *report, const struct process_summary *process);
