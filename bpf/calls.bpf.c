@@ -10,6 +10,15 @@
 
 const volatile struct call_plan plans[PLANS_MAX];
 
+/* Without the barrier, the compiler works the address out again for each member. */
+static __always_inline const volatile struct call_plan *plan_of(__u64 cookie)
+{
+	const volatile struct call_plan *plan = &plans[cookie & COOKIE_ROW_MASK];
+
+	barrier_var(plan);
+	return plan;
+}
+
 static __always_inline void call_read_output(struct call_record *call,
 					     const volatile struct call_plan *plan)
 {
@@ -26,10 +35,11 @@ static __always_inline void call_read_output(struct call_record *call,
 }
 
 /* Closes the thread's call and sends it, or counts it as lost. */
-static __always_inline int call_send(struct thread_state *thread, __u64 end_ns)
+static __always_inline int call_send(const struct task_struct *task, struct thread_state *thread,
+				     __u64 end_ns)
 {
 	struct call_record *call = &thread->call;
-	const volatile struct call_plan *plan = &plans[call->cookie & COOKIE_ROW_MASK];
+	const volatile struct call_plan *plan = plan_of(call->cookie);
 	struct process_slot *slot = thread_slot(thread);
 	__u64 size = offsetof(struct call_record, arguments) + plan->count * 8UL;
 	const __u8 flags = plan->flags;
@@ -42,7 +52,7 @@ static __always_inline int call_send(struct thread_state *thread, __u64 end_ns)
 	call->name_generation = slot->name_generation;
 	if (flags & PLAN_OUTPUT)
 		call_read_output(call, plan);
-	thread_send_name(thread);
+	thread_send_name(task, thread);
 	if (flags & PLAN_NAMES_BY_HANDLE)
 		name_send_once(thread, call->arguments[0]);
 	if ((flags & PLAN_NAMES_BY_HANDLE) && (call->head.flags & RECORD_HAS_INNER))
@@ -67,7 +77,7 @@ __noinline int call_abandon(__u64 end_ns)
 	if (!thread)
 		return 0;
 	thread->call.head.flags |= RECORD_UNFINISHED;
-	return call_send(thread, end_ns);
+	return call_send(bpf_get_current_task_btf(), thread, end_ns);
 }
 
 static __always_inline void call_read_arguments(const struct pt_regs *regs,
@@ -117,17 +127,16 @@ static __always_inline bool call_is_inside(const struct pt_regs *regs,
 	       return_address == hit_trampoline();
 }
 
-static __always_inline int call_enter(struct pt_regs *regs)
+static __always_inline int call_enter(struct pt_regs *regs, struct thread_state *thread)
 {
 	const __u64 cookie = site_cookie(regs);
-	const volatile struct call_plan *plan = &plans[cookie & COOKIE_ROW_MASK];
+	const volatile struct call_plan *plan = plan_of(cookie);
 	const __u8 flags = plan->flags;
-	struct thread_state *thread;
 	struct call_record *call;
 
 	if (!hit_is_wanted(cookie) || (switches.entry_only && switches.entry_only != plan->api))
 		return SKIP_RETURN;
-	thread = thread_get();
+	thread = thread_or_new(thread);
 	if (!thread)
 		return SKIP_RETURN;
 	call = &thread->call;
@@ -175,16 +184,20 @@ static __always_inline int call_enter(struct pt_regs *regs)
 	return SKIP_RETURN;
 }
 
-static __always_inline int call_return(const struct pt_regs *regs)
+static __always_inline bool call_ends_here(const struct pt_regs *regs,
+					   const struct thread_state *thread)
 {
-	const __u64 now = bpf_ktime_get_ns();
-	struct thread_state *thread = thread_current();
+	return thread && thread->open &&
+	       thread->entry.stack_pointer == call_stack_pointer_from_return(regs);
+}
 
-	if (switches.stopped || !thread || !thread->open ||
-	    thread->entry.stack_pointer != call_stack_pointer_from_return(regs))
+static __always_inline int call_return(const struct pt_regs *regs, const struct task_struct *task,
+				       struct thread_state *thread)
+{
+	if (switches.stopped)
 		return 0;
 	thread->call.result = (int)call_result(regs);
-	call_send(thread, now);
+	call_send(task, thread, bpf_ktime_get_ns());
 	/* It may have been a phase's tail call. */
 	if (settings.has_phases && thread->phase_depth)
 		phases_unwind(thread->entry.stack_pointer, COOKIE_LEAVES);
@@ -194,27 +207,26 @@ static __always_inline int call_return(const struct pt_regs *regs)
 SEC("uprobe")
 int on_entry(struct pt_regs *regs)
 {
-	call_enter(regs);
+	call_enter(regs, thread_current());
 	return 0;
 }
 
 SEC("uretprobe")
 int on_return(struct pt_regs *regs)
 {
-	return call_return(regs);
+	const struct task_struct *task = bpf_get_current_task_btf();
+	struct thread_state *thread = thread_find(task->pid);
+
+	return call_ends_here(regs, thread) ? call_return(regs, task, thread) : 0;
 }
 
 /*
  * The stack's alignment tells the two ends apart, unless the caller broke it or switched stacks.
  * Then comparing addresses does, which avoids a kfunc whose signature has changed.
  */
-static __always_inline bool session_is_at_entry(struct pt_regs *regs)
+static __always_inline bool session_is_at_entry(struct pt_regs *regs,
+						const struct thread_state *thread)
 {
-	const struct thread_state *thread = thread_current();
-
-	if (thread && thread->open &&
-	    thread->entry.stack_pointer == call_stack_pointer_from_return(regs))
-		return false;
 	if (thread && call_stack_suits_entry(call_stack_pointer(regs)) &&
 	    call_stack_suits_entry(thread->entry.stack_pointer))
 		return true;
@@ -225,7 +237,12 @@ static __always_inline bool session_is_at_entry(struct pt_regs *regs)
 SEC("uprobe")
 int on_session(struct pt_regs *regs)
 {
-	return session_is_at_entry(regs) ? call_enter(regs) : call_return(regs);
+	const struct task_struct *task = bpf_get_current_task_btf();
+	struct thread_state *thread = thread_find(task->pid);
+
+	if (call_ends_here(regs, thread))
+		return call_return(regs, task, thread);
+	return session_is_at_entry(regs, thread) ? call_enter(regs, thread) : 0;
 }
 
 SEC("uprobe")

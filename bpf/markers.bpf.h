@@ -71,7 +71,8 @@ static __always_inline void marker_hit(struct pt_regs *regs)
 	/* What the GPU did by the end of the trace comes after it. */
 	const bool is_activity =
 		(cookie >> COOKIE_READER_SHIFT & COOKIE_READER_MASK) == READ_ACTIVITY;
-	struct thread_state *thread = is_activity || hit_is_wanted(cookie) ? thread_get() : NULL;
+	struct thread_state *thread =
+		is_activity || hit_is_wanted(cookie) ? thread_or_new(thread_current()) : NULL;
 	struct marker_record *record;
 
 	if (!thread || hit_is_echo(&thread->marker, regs, cookie))

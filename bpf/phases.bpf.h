@@ -59,7 +59,7 @@ __noinline int marker_send(struct thread_state *thread)
 	if (!slot || !slot->recorded || size > sizeof(*record))
 		return 0;
 	record->time_ns = bpf_ktime_get_ns();
-	thread_send_name(thread);
+	thread_send_name(bpf_get_current_task_btf(), thread);
 	sent = !thread->text_lost && !(slot->loss.calls && loss_announce(slot, &record->head)) &&
 	       !ring_send_often(&record->head, size, thread->calls_sent++);
 	/* A marker that has lost part of its name is lost. */

@@ -88,11 +88,10 @@ __noinline int thread_create(void)
 	return 0;
 }
 
-static __always_inline struct thread_state *thread_get(void)
+/* @found is what thread_current() gave. */
+static __always_inline struct thread_state *thread_or_new(struct thread_state *found)
 {
-	struct thread_state *thread = thread_current();
-
-	return thread || thread_create() ? thread : thread_current();
+	return found || thread_create() ? found : thread_current();
 }
 
 static __always_inline void thread_destroy(__u32 tid)
@@ -100,9 +99,9 @@ static __always_inline void thread_destroy(__u32 tid)
 	thread_place_swap(tid, tid, 0);
 }
 
-static __always_inline void thread_send_name(struct thread_state *thread)
+static __always_inline void thread_send_name(const struct task_struct *task,
+					     struct thread_state *thread)
 {
-	const struct task_struct *task = bpf_get_current_task_btf();
 	const __u64 *name = (const __u64 *)task->comm;
 	struct thread_record record;
 	__u64 *copy = (__u64 *)record.name;
