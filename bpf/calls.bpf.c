@@ -41,12 +41,11 @@ static __always_inline int call_send(const struct task_struct *task, struct thre
 	struct call_record *call = &thread->call;
 	const volatile struct call_plan *plan = plan_of(call->cookie);
 	struct process_slot *slot = thread_slot(thread);
-	__u64 size = offsetof(struct call_record, arguments) + plan->count * 8UL;
+
 	const __u8 flags = plan->flags;
 
 	thread->open = 0;
-	barrier_var(size);
-	if (!slot || !slot->recorded || size > sizeof(*call))
+	if (!slot || !slot->recorded)
 		return 0;
 	call->end_ns = end_ns;
 	call->name_generation = slot->name_generation;
@@ -61,7 +60,7 @@ static __always_inline int call_send(const struct task_struct *task, struct thre
 		name_send(thread, call->arguments[0], call->arguments[1]);
 
 	if ((slot->loss.calls && loss_announce(slot, &call->head)) ||
-	    ring_send_often(&call->head, size, thread->calls_sent++)) {
+	    ring_send_call(call, thread->calls_sent++)) {
 		const struct loss loss = { 1, call->start_ns, end_ns, flags & PLAN_CHANGES_STATE };
 
 		loss_add(&slot->loss, &loss);

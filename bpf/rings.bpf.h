@@ -49,6 +49,21 @@ static __always_inline long ring_send_often(struct record *record, __u64 size, _
 	return bpf_ringbuf_output(ring_of(record), record, size, BPF_RB_NO_WAKEUP);
 }
 
+/* The same for a call. Sending it whole is quicker than the kernel's copy of a variable size. */
+static __always_inline long ring_send_call(struct call_record *call, __u32 count)
+{
+	struct call_record *place;
+
+	if (count % LOOK_EVERY == 0)
+		return ring_send(&call->head, sizeof(*call));
+	place = bpf_ringbuf_reserve(ring_of(&call->head), sizeof(*call), 0);
+	if (!place)
+		return -1;
+	*place = *call;
+	bpf_ringbuf_submit(place, BPF_RB_NO_WAKEUP);
+	return 0;
+}
+
 /* The count goes last, so that whoever takes it finds the span that belongs to it. */
 static __noinline int loss_add(struct loss *total, const struct loss *loss)
 {

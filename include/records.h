@@ -113,7 +113,7 @@ enum call_record_flag {
 	RECORD_HAS_INNER = 1 << 5,
 };
 
-/* Only as many arguments as the row has are sent. Each is 8 bytes, whatever its width. */
+/* Only as many arguments as the row has are valid. Each is 8 bytes, whatever its width. */
 struct call_record {
 	struct record head;
 	__u64 start_ns;

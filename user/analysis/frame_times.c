@@ -164,9 +164,11 @@ int frame_times_add_call(struct frame_times *times, const struct call *call,
 	if (!watched)
 		return 0;
 	nanos = MIN(call->end_ns, frame_of(times, watched)->to_ns) - call->start_ns;
-	return share_add(watched, &(struct frame_share){ .kind = SHARE_CALL, .call = call->kind, .nanos = nanos }) ?:
-		       share_add(watched, &(struct frame_share){ .kind = SHARE_OUTSIDE_CALLS,
-								 .nanos = -nanos });
+	if (share_add(watched, &(struct frame_share){
+				       .kind = SHARE_CALL, .call = call->kind, .nanos = nanos }))
+		return -ENOMEM;
+	return share_add(watched,
+			 &(struct frame_share){ .kind = SHARE_OUTSIDE_CALLS, .nanos = -nanos });
 }
 
 int frame_times_add_gpu(struct frame_times *times, const struct gpu_time *gpu)

@@ -51,13 +51,13 @@ static enum copy_direction direction_of_types(uint64_t source, uint64_t target)
 }
 
 static void arguments_decode(const struct call_record *record, const struct call_row *row,
-			     size_t count, struct call *call, struct kernel_handles *handles)
+			     struct call *call, struct kernel_handles *handles)
 {
 	uint64_t bytes = row->element ?: 1, source_type = 0;
 	enum copy_direction direction = row->direction;
 	bool sized = false, unsized = false;
 
-	for (size_t i = 0; i < count && row->arguments[i].width; i++) {
+	for (size_t i = 0; i < CALL_ARGUMENTS_MAX && row->arguments[i].width; i++) {
 		const struct call_argument *argument = &row->arguments[i];
 		/* The upper half of a 32-bit argument is garbage. */
 		const uint64_t value =
@@ -101,16 +101,15 @@ static void arguments_decode(const struct call_record *record, const struct call
 		call_set(call, FIELD_DIRECTION, direction);
 }
 
-bool call_decode(const struct call_record *record, size_t size, struct call_kind *kinds,
-		 struct call *call, struct kernel_handles *handles)
+bool call_decode(const struct call_record *record, struct call_kind *kinds, struct call *call,
+		 struct kernel_handles *handles)
 {
-	const size_t head_size = offsetof(struct call_record, arguments);
+
 	const size_t index = record->cookie & COOKIE_ROW_MASK;
 	const bool unfinished = record->head.flags & RECORD_UNFINISHED;
 	const struct call_row *row;
 
-	if (size < head_size || size > sizeof(*record) || index >= call_row_count ||
-	    record->inner_row >= call_row_count)
+	if (index >= call_row_count || record->inner_row >= call_row_count)
 		return false;
 	row = &call_rows[index];
 	call->kind = &kinds[index];
@@ -123,7 +122,7 @@ bool call_decode(const struct call_record *record, size_t size, struct call_kind
 	call->inner_calls = record->inner_calls;
 	call->present = 0;
 	*handles = (struct kernel_handles){};
-	arguments_decode(record, row, (size - head_size) / sizeof(uint64_t), call, handles);
+	arguments_decode(record, row, call, handles);
 	if (!(record->head.flags & RECORD_HAS_INNER))
 		return true;
 	if (row->op == OP_LAUNCH && call_rows[record->inner_row].op == OP_LAUNCH)

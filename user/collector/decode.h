@@ -16,5 +16,5 @@ struct kernel_handles {
 struct call_kind *call_kinds_new(void);
 
 /* Leaves call->kernel NULL. False if the record cannot be one that the probes sent. */
-bool call_decode(const struct call_record *record, size_t size, struct call_kind *kinds,
-		 struct call *call, struct kernel_handles *handles);
+bool call_decode(const struct call_record *record, struct call_kind *kinds, struct call *call,
+		 struct kernel_handles *handles);

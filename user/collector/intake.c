@@ -118,13 +118,13 @@ int intake_collect_loss(struct intake *intake, struct target *target)
 }
 
 static int call_take(struct intake *intake, struct target *target, struct traced_thread *thread,
-		     const struct call_record *record, size_t size)
+		     const struct call_record *record)
 {
 	struct kernel_handles handles;
 	struct call call;
 	int error = 0;
 
-	if (!call_decode(record, size, intake->kinds, &call, &handles))
+	if (!call_decode(record, intake->kinds, &call, &handles))
 		return log_error(
 			-EPROTO,
 			"the probes sent a record that makes no sense; please report this.");
@@ -133,10 +133,12 @@ static int call_take(struct intake *intake, struct target *target, struct traced
 					  call.end_ns > intake->patient_after_ns, &call.kernel);
 	else if (call.kind->op == OP_KERNEL_LOOKUP && handles.kernel && handles.same)
 		error = kernel_names_alias(target, &handles, record->name_generation);
-	error = error					 ?:
-			target_introduce(intake, target) ?:
-			capture_write_call(intake->writer, &target->process, &thread->thread, &call) ?:
-			trigger_show(intake, target, .type = ITEM_CALL, .tid = thread->thread.tid,
+	error = error ?: target_introduce(intake, target);
+	if (!error)
+		error = capture_write_call(intake->writer, &target->process, &thread->thread,
+					   &call);
+	if (!error)
+		error = trigger_show(intake, target, .type = ITEM_CALL, .tid = thread->thread.tid,
 				     .call = call);
 	intake->totals.calls += !error;
 	if (error || target->has_called)
@@ -176,10 +178,14 @@ static int marker_take(const struct marker *marker, void *context)
 {
 	const struct owner *owner = context;
 	struct intake *intake = owner->intake;
+	int error;
 
 	intake->totals.markers++;
-	return target_introduce(intake, owner->target) ?:
-		       capture_write_marker(intake->writer, &owner->target->process, owner->thread, marker) ?:
+	error = target_introduce(intake, owner->target);
+	if (!error)
+		error = capture_write_marker(intake->writer, &owner->target->process, owner->thread,
+					     marker);
+	return error ?:
 		       trigger_show(intake, owner->target, .type = ITEM_MARKER,
 				    .tid = owner->thread->tid, .marker = *marker);
 }
@@ -243,6 +249,19 @@ static void thread_free(void *pointer)
 	free(thread);
 }
 
+static int thread_end(struct intake *intake, struct target *target, uint32_t tid, int64_t end_ns)
+{
+	int error;
+
+	thread_free(table_remove(&target->threads, tid));
+	if (!target_is_written(target))
+		return 0;
+	error = capture_write_thread_end(intake->writer, &target->process, tid, end_ns);
+	return error ?:
+		       trigger_show(intake, target, .type = ITEM_THREAD_END, .tid = tid,
+				    .end_ns = end_ns);
+}
+
 int intake_take(const void *data, size_t size, void *context)
 {
 	const struct thread_record *named = data;
@@ -260,20 +279,15 @@ int intake_take(const void *data, size_t size, void *context)
 		return loss_write(intake, target, &((const struct loss_record *)data)->loss);
 	if (record->type == RECORD_ACTIVITY)
 		return activities_decode(ACTIVITY_SINK(intake, target), target, data, size);
-	if (record->type == RECORD_THREAD_END) {
-		thread_free(table_remove(&target->threads, record->tid));
-		if (!target_is_written(target))
-			return 0;
-		return capture_write_thread_end(intake->writer, &target->process, record->tid, (int64_t)named->time_ns) ?:
-			trigger_show(intake, target, .type = ITEM_THREAD_END, .tid = record->tid, .end_ns = (int64_t)named->time_ns);
-	}
+	if (record->type == RECORD_THREAD_END)
+		return thread_end(intake, target, record->tid, (int64_t)named->time_ns);
 	thread = table_get(&target->threads, record->tid) ?:
 			 table_get_or_new(&target->threads, record->tid, sizeof(*thread));
 	if (!thread)
 		return -ENOMEM;
 	thread->thread.tid = record->tid;
 	if (record->type == RECORD_CALL)
-		return call_take(intake, target, thread, data, size);
+		return call_take(intake, target, thread, data);
 	if (record->type == RECORD_MARKER) {
 		struct marker_decoding decoding = intake->decoding;
 
@@ -330,9 +344,9 @@ void intake_end_target(struct intake *intake, struct target *target)
 	const int64_t end_ns = (int64_t)target->slot->ended_ns;
 	const uint32_t index = target->slot - intake->programs->slots;
 
-	intake->error = intake->error				    ?:
-				intake_collect_loss(intake, target) ?:
-				activities_finish(ACTIVITY_SINK(intake, target), target);
+	intake->error = intake->error ?: intake_collect_loss(intake, target);
+	if (!intake->error)
+		intake->error = activities_finish(ACTIVITY_SINK(intake, target), target);
 	if (target_is_written(target) && end_ns && !intake->error)
 		intake->error = capture_write_process_end(intake->writer, &target->process, end_ns);
 	if (target_is_written(target) &&

@@ -104,9 +104,12 @@ int recorder_snapshot(struct recorder *recorder, int (*save)(void *context), voi
 	trigger = recorder->intake.trigger;
 	recorder->intake.trigger = NULL;
 	recorder->intake.error =
-		recorder->intake.error						 ?:
-			capture_writer_flush(recorder->intake.writer, now_ns, 0) ?:
-			programs_open_calls(recorder->intake.programs, now_ns, intake_take, &recorder->intake) ?:
+		recorder->intake.error ?: capture_writer_flush(recorder->intake.writer, now_ns, 0);
+	if (!recorder->intake.error)
+		recorder->intake.error = programs_open_calls(recorder->intake.programs, now_ns,
+							     intake_take, &recorder->intake);
+	if (!recorder->intake.error)
+		recorder->intake.error =
 			capture_writer_flush(recorder->intake.writer, now_ns, CHUNK_STARTS_SEGMENT);
 	recorder->intake.trigger = trigger;
 	recorder->intake.totals.calls = totals.calls;

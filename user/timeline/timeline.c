@@ -181,6 +181,7 @@ static int model_synchronise(struct process_model *model, struct host_thread *th
 	struct streams *streams = &model->streams;
 	struct context *context;
 	struct stream *stream;
+	int error;
 
 	if (call->start_ns < model->gap_until_ns)
 		return 0;
@@ -195,11 +196,12 @@ static int model_synchronise(struct process_model *model, struct host_thread *th
 		return timers_observe(&model->timers, call);
 	case OP_STREAM_SYNC:
 	case OP_STREAM_QUERY:
-		return streams_of_call(streams, thread, call, &stream) ?:
-									 pending_prove(streams,
-										       order_submitted_by(&streams->order, stream->tail,
-													  call->start_ns),
-										       call);
+		error = streams_of_call(streams, thread, call, &stream);
+		if (error)
+			return error;
+		return pending_prove(
+			streams, order_submitted_by(&streams->order, stream->tail, call->start_ns),
+			call);
 	default:
 		return contexts_of_call(&streams->contexts, thread, call, &context) ?:
 			       pending_prove_context(streams, context, call);

@@ -103,10 +103,14 @@ int timers_observe(struct timers *timers, const struct call *call)
 
 	if (!call_has(call, FIELD_ELAPSED) || !(fabsf(elapsed) < ELAPSED_MAX_MS))
 		return timers_give_up(timers, UNPLACED_CONTRADICTED);
-	error = events_find_or_assume(events, call_field(call, FIELD_START_EVENT), call->start_ns, &first) ?:
-			events_find_or_assume(events, call_field(call, FIELD_EVENT), call->start_ns, &second) ?:
-			pending_prove(events->streams, first, call) ?:
-			pending_prove(events->streams, second, call);
+	error = events_find_or_assume(events, call_field(call, FIELD_START_EVENT), call->start_ns,
+				      &first);
+	if (!error)
+		error = events_find_or_assume(events, call_field(call, FIELD_EVENT), call->start_ns,
+					      &second);
+	if (!error)
+		error = pending_prove(events->streams, first, call) ?:
+				pending_prove(events->streams, second, call);
 	if (error)
 		return error;
 	if (first == NO_NODE || second == NO_NODE)
@@ -119,9 +123,10 @@ int timers_observe(struct timers *timers, const struct call *call)
 				      table_mix(call_field(call, FIELD_EVENT), 0),
 			    .duration_ns = llround(fabs((double)elapsed) * MILLISECOND) };
 	known = (size_t)table_get(&timers->by_nodes, tie_key(timers, &tie));
-	if (!known)
-		return vector_push(&timers->ties, tie) ?:
-							 timers_index(timers, timers->ties.count - 1);
+	if (!known) {
+		error = vector_push(&timers->ties, tie);
+		return error ?: timers_index(timers, timers->ties.count - 1);
+	}
 	/* Another answer means that one of the two was recorded again, where we could not see. */
 	if (timers->ties.items[known - 1].duration_ns != tie.duration_ns)
 		return timers_give_up(timers, UNPLACED_UNSEEN);
