@@ -26,6 +26,16 @@ struct {
 	__uint(max_entries, 4096);
 } bell SEC(".maps");
 
+/* By the low bits of a pid, and never cleared. It spares others' page faults the look-up. */
+static bool may_be_loading[1 << 16];
+
+static __always_inline void slot_start_loading(struct process_slot *slot,
+					       const struct task_struct *task)
+{
+	may_be_loading[(__u16)task->tgid] = true;
+	slot->loading = 1;
+}
+
 static __always_inline void ring_bell(void)
 {
 	__u64 nothing = 0;
@@ -125,8 +135,9 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 	/*
 	 * Probes do not follow a fork. A child that borrows its parent's memory is about to exec.
 	 */
-	if (slot && child->mm != parent->mm)
-		slot->loading = from->is_probed || from->changes != from->changes_handled;
+	if (slot && child->mm != parent->mm &&
+	    (from->is_probed || from->changes != from->changes_handled))
+		slot_start_loading(slot, child);
 	return 0;
 }
 
@@ -143,7 +154,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
 	if (slot && old)
 		slot->lineage = old->lineage ?: old->serial;
 	if (slot)
-		slot->loading = 1;
+		slot_start_loading(slot, task);
 	/* Last, so that the collector never finds the process gone. */
 	if (old)
 		slot_end(old);
@@ -191,7 +202,7 @@ int on_mapping(void *ctx)
 		return 0;
 	if (!slot->loading || task->mm->exec_vm < slot->code_pages)
 		slot->code_pages = task->mm->exec_vm;
-	slot->loading = 1;
+	slot_start_loading(slot, task);
 	return 0;
 }
 
@@ -199,9 +210,11 @@ SEC("tp_btf/page_fault_user")
 int on_page_fault(void *ctx)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
+	struct process_slot *slot = NULL;
 	__u32 index;
-	struct process_slot *slot = slot_find(visible_pid(task), &index);
 
+	if (may_be_loading[(__u16)task->tgid])
+		slot = slot_find(visible_pid(task), &index);
 	if (!slot || !slot->loading || task->mm->exec_vm <= slot->code_pages)
 		return 0;
 	slot->loading = 0;

@@ -52,12 +52,12 @@ static __always_inline __u32 innermost_id(const struct pid *pid)
 	return BPF_CORE_READ(upid, nr);
 }
 
-/* The id of @pid in the tracer's namespace, or 0 where it has none. */
+/* The id of @pid in the tracer's namespace, which is not the initial one; 0 where it has none. */
 static __always_inline __u32 visible_id(const struct pid *pid)
 {
 	const unsigned int deepest = pid->level;
 
-	for (unsigned int level = 0; level < PID_NAMESPACE_DEPTH && level <= deepest; level++) {
+	for (unsigned int level = 1; level < PID_NAMESPACE_DEPTH && level <= deepest; level++) {
 		const struct upid *upid = id_at_level(pid, level);
 
 		if (BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace)
