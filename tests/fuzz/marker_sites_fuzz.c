@@ -18,8 +18,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static struct demangler *demangler; /* a process for each input would be slow */
 	marker_patterns patterns = {};
 	struct marker_sites found = {};
-	struct marker_search search = { &patterns, marker_actions_new(), NULL, complaint_check,
-					NULL };
+	struct marker_search search = { &patterns, marker_actions_new(), NULL,
+					true,	   complaint_check,	 NULL };
 
 	search.demangler = demangler = demangler ?: demangler_new();
 	for (size_t i = 0; i < ARRAY_SIZE(specs); i++)
