@@ -4,7 +4,8 @@
 #include "shared.bpf.h"
 
 #define LOOK_EVERY 16
-#define WAKE_SPAN (LOOK_EVERY * (sizeof(struct call_record) + BPF_RINGBUF_HDR_SZ))
+/* Wide enough that some thread looks while the ring fills through it. */
+#define WAKE_SPAN (4 * LOOK_EVERY * (sizeof(struct call_record) + BPF_RINGBUF_HDR_SZ))
 
 /* Separate maps, because each insertion into a map of maps waits for an RCU grace period. */
 struct ring_map {
@@ -35,10 +36,11 @@ static __always_inline void *ring_of(const struct record *record)
 static __noinline long ring_send(struct record *record, __u64 size)
 {
 	void *ring = ring_of(record);
-	const __u64 past = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) - settings.wake_bytes;
+	const __u64 used = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
+	const bool wakes = used >= settings.wake_bytes && used % settings.wake_bytes < WAKE_SPAN;
 
 	return bpf_ringbuf_output(ring, record, size,
-				  past < WAKE_SPAN ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+				  wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
 /* For the @count-th of many: even looking at the ring shows in the cost of a call. */
