@@ -18,22 +18,31 @@ def readelf(*options):
     return subprocess.check_output(["readelf", *options, LIBRARY], errors="replace")
 
 
-def test_it_exports_only_what_itt_and_nvtx_look_up():
+def test_it_exports_only_what_is_looked_up():
     listing = subprocess.check_output(["nm", "-D", "--defined-only", "-j", LIBRARY], text=True)
-    assert set(listing.split()) == {"__itt_api_init", "InitializeInjectionNvtx2"}
+    assert set(listing.split()) == {
+        "__itt_api_init",
+        "InitializeInjectionNvtx2",
+        "InitializeInjection",
+        "bpftrace_gpu_agent_start",
+    }
 
 
 def test_it_needs_only_glibc_and_is_never_unloaded():
     dynamic = readelf("--dynamic")
-    assert set(re.findall(r"Shared library: \[(.*)\]", dynamic)) - {"libdl.so.2"} == {"libc.so.6"}
+    needed = set(re.findall(r"Shared library: \[(.*)\]", dynamic))
+    assert needed - {"libdl.so.2", "ld-linux-x86-64.so.2"} == {"libc.so.6"}
     assert "NODELETE" in dynamic
 
 
-def test_it_has_one_probe_with_a_semaphore_and_its_argument_in_the_first_register():
+def test_each_probe_has_a_semaphore_and_its_argument_in_the_first_register():
     pattern = r"Provider: (\w+)\s+Name: (\w+)\s.*Semaphore: (\w+)\s+Arguments: (.*)"
-    ((provider, name, semaphore, arguments),) = re.findall(pattern, readelf("--notes"))
-    assert (provider, name, arguments) == ("bpftrace_gpu", "marker", "8@%rdi")
-    assert int(semaphore, 16)
+    probes = re.findall(pattern, readelf("--notes"))
+    assert sorted(name for _, name, _, _ in probes) == ["activity", "marker"]
+    assert len({semaphore for _, _, semaphore, _ in probes}) == 2
+    for provider, _, semaphore, arguments in probes:
+        assert (provider, arguments) == ("bpftrace_gpu", "8@%rdi")
+        assert int(semaphore, 16)
 
 
 @pytest.mark.parametrize("version", nvidia.RUNTIMES)
@@ -49,7 +58,8 @@ def test_its_declarations_are_the_real_ones(agent, version):
 
 
 def test_env_names_the_agent_beside_the_binary(agent):
-    assert agent.settings() == dict.fromkeys(VARIABLES, str(agent.library))
+    variables = (*VARIABLES, "CUDA_INJECTION64_PATH")
+    assert agent.settings() == dict.fromkeys(variables, str(agent.library))
 
 
 def variables_of_a_command(agent, *options, **already_set):

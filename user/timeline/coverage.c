@@ -2,15 +2,15 @@
 
 int covered_add(struct covered *covered, const struct coverage *coverage)
 {
-	struct covered_span *last =
-		covered->spans.count ? &covered->spans.items[covered->spans.count - 1] : NULL;
+	const size_t count = covered->spans.count;
+	const int64_t reached_ns = count ? covered->spans.items[count - 1].to_ns : 0;
 
-	if (!coverage->is_whole || (last && coverage->from_ns < last->to_ns))
+	if (!coverage->is_whole || coverage->from_ns < reached_ns)
 		return 0;
-	if (!last || coverage->from_ns > last->to_ns)
+	if (!count || coverage->from_ns > reached_ns)
 		return vector_push(&covered->spans,
 				   (struct covered_span){ coverage->from_ns, coverage->to_ns });
-	last->to_ns = coverage->to_ns;
+	covered->spans.items[count - 1].to_ns = coverage->to_ns;
 	return 0;
 }
 
