@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import signal
 import tempfile
 import termios
 from pathlib import Path
@@ -40,6 +41,12 @@ def puppets(session, stage):
 def terminal():
     """The keyboard of a terminal, and Popen's arguments for a process in its foreground."""
     keyboard, device = os.openpty()
-    yield keyboard, {"preexec_fn": lambda: fcntl.ioctl(device, termios.TIOCSCTTY, 0)}
+
+    def come_to_the_foreground():
+        fcntl.ioctl(device, termios.TIOCSCTTY, 0)
+        # A script that starts the tests in the background leaves it ignored.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    yield keyboard, {"preexec_fn": come_to_the_foreground}
     os.close(keyboard)
     os.close(device)
