@@ -37,7 +37,8 @@ static __noinline long ring_send(struct record *record, __u64 size)
 {
 	void *ring = ring_of(record);
 	const __u64 used = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
-	const bool wakes = used >= settings.wake_bytes && used % settings.wake_bytes < WAKE_SPAN;
+	const __u64 eighth = settings.wake_bytes; /* a power of two */
+	const bool wakes = used >= eighth && (used & (eighth - 1)) < WAKE_SPAN;
 
 	return bpf_ringbuf_output(ring, record, size,
 				  wakes ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
