@@ -41,7 +41,6 @@ static __always_inline int call_send(const struct task_struct *task, struct thre
 	struct call_record *call = &thread->call;
 	const volatile struct call_plan *plan = plan_of(call->cookie);
 	struct process_slot *slot = thread_slot(thread);
-
 	const __u8 flags = plan->flags;
 
 	thread->open = 0;

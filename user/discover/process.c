@@ -54,6 +54,8 @@ void process_status_parse(const char *text, struct process_status *status)
 		.state = *status_value(text, "\nState:\t"),
 		.tgid = (pid_t)strtol(status_value(text, "\nTgid:"), NULL, 10),
 		.parent = (pid_t)strtol(status_value(text, "\nPPid:"), NULL, 10),
+		.tracer = (pid_t)strtol(status_value(text, "\nTracerPid:"), NULL, 10),
+		.shadow_stack = strstr(text, "\nx86_Thread_features:\tshstk"),
 		.threads = (int)strtol(status_value(text, "\nThreads:"), NULL, 10),
 		.seccomp_filter = strtol(status_value(text, "\nSeccomp:"), NULL, 10) != 0,
 		.stop_pending = pending >> (SIGSTOP - 1) & 1,

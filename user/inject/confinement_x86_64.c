@@ -13,7 +13,6 @@
 #include "inject/cause.h"
 #include "inject/filter.h"
 
-#define STATUS_SIZE_MAX (1 << 20)
 #define ARGUMENTS_WORD (offsetof(struct seccomp_data, args) / 4)
 #define THREAD_FLAGS                                                                        \
 	(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND | CLONE_THREAD | \
@@ -129,16 +128,10 @@ static int check_filters(pid_t tid, char *cause)
 int confinement_check(pid_t tid, char *cause)
 {
 	struct process_status status;
-	size_t size;
-	char *text = process_read(tid, "status", STATUS_SIZE_MAX, &size);
-	bool shadow_stack;
 
-	if (!text)
+	if (process_status_read(tid, &status))
 		return -EAGAIN;
-	process_status_parse(text, &status);
-	shadow_stack = strstr(text, "\nx86_Thread_features:\tshstk");
-	free(text);
-	if (shadow_stack)
+	if (status.shadow_stack)
 		return refuse(cause, -EACCES, "it has a shadow stack; " REMEDY_PREPARE);
 	return status.seccomp_filter ? check_filters(tid, cause) : 0;
 }

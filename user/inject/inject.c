@@ -18,7 +18,6 @@
 /* While the main thread is stopped, the process's signals go to others: it is the last resort. */
 #define MAIN_THREAD_DELAY (100 * MILLISECOND)
 #define ROUND_INTERVAL (2 * MILLISECOND)
-#define STATUS_SIZE_MAX (1 << 20)
 
 struct injection {
 	pid_t pid;
@@ -53,11 +52,8 @@ static int list_threads(struct injection *injection)
 }
 
 /* Another process that traces the thread, or 0. Our last attempt may not quite have ended. */
-static pid_t debugger_of(const char *status_text)
+static pid_t debugger_of(pid_t tracer)
 {
-	static const char key[] = "\nTracerPid:";
-	const char *line = strstr(status_text, key);
-	const pid_t tracer = line ? (pid_t)strtol(line + strlen(key), NULL, 10) : 0;
 	struct process_status status;
 
 	if (!tracer || process_status_read(tracer, &status) || status.tgid == getpid())
@@ -69,19 +65,13 @@ static pid_t debugger_of(const char *status_text)
 static int check_thread(pid_t tid, char *cause)
 {
 	struct process_status status;
-	size_t size;
-	char *text = process_read(tid, "status", STATUS_SIZE_MAX, &size);
 	pid_t debugger;
 
-	if (!text)
-		return -ESRCH;
-	process_status_parse(text, &status);
-	debugger = debugger_of(text);
-	free(text);
-	if (!status.tgid || status.state == 'Z' || status.state == 'X')
+	if (process_status_read(tid, &status) || status.state == 'Z' || status.state == 'X')
 		return -ESRCH;
 	if (strcmp(status.name, AGENT_THREAD_NAME) == 0)
 		return -EALREADY;
+	debugger = debugger_of(status.tracer);
 	if (debugger)
 		return refuse(cause, -EBUSY,
 			      "it is under a debugger, process %d; detach that first", debugger);
