@@ -71,7 +71,8 @@ static void processes(struct forge *forge)
 	call(forge, LAUNCH, .stream = 2);
 	forge_check(capture_write_thread_end(forge->writer, &forge->process, forge->thread.tid,
 					     forge->now_ns));
-	forge_check(capture_write_process_end(forge->writer, &forge->process, forge->now_ns));
+	forge_check(
+		capture_write_process_end(forge->writer, &forge->process, forge->now_ns, false));
 }
 
 static void frames(struct forge *forge)

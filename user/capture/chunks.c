@@ -92,12 +92,13 @@ static int chunk_file_check(struct chunk_file *file)
 				 "%s is not a capture.\n"
 				 "Give the .bgt file that was written beside the trace.",
 				 file->path);
-	if (header.version != CAPTURE_VERSION)
+	if (!header.version || header.version > CAPTURE_VERSION)
 		return log_error(-EBADMSG,
 				 "%s has format version %" PRIu32
 				 ", and this release reads up to %d.\n"
 				 "It is damaged, or needs a newer bpftrace-gpu.",
 				 file->path, header.version, CAPTURE_VERSION);
+	file->survey.version = header.version;
 	return 0;
 }
 

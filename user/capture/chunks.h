@@ -9,6 +9,7 @@ struct chunk_survey {
 	int64_t from_ns;
 	int64_t to_ns;
 	uint64_t calls;
+	uint32_t version;
 	bool finished; /* false if the tracer was killed, or the file cut short */
 };
 

@@ -15,17 +15,27 @@ struct entry {
 	union {
 		struct call_kind kind;
 		struct kernel_name kernel;
+		struct place place;
+		struct counter counter;
 	};
 	char *plain;
+	size_t size;
 	char key[];
 };
 
+struct shelf {
+	struct table by_hash;
+	uint32_t count;
+};
+
 struct dictionary {
-	struct table kinds;
-	struct table kernels;
-	uint32_t kind_count;
-	uint32_t kernel_count;
-	uint64_t kernel_bytes;
+	struct shelf kinds;
+	struct shelf kernels;
+	struct shelf functions;
+	struct shelf places;
+	struct shelf counters;
+	struct table stacks;
+	uint64_t bytes;
 	uint64_t seed;
 	struct demangler *demangler;
 };
@@ -56,73 +66,170 @@ void dictionary_free(struct dictionary *dictionary)
 {
 	if (!dictionary)
 		return;
-	table_clear(&dictionary->kinds, entries_free);
-	table_clear(&dictionary->kernels, entries_free);
+	table_clear(&dictionary->kinds.by_hash, entries_free);
+	table_clear(&dictionary->kernels.by_hash, entries_free);
+	table_clear(&dictionary->functions.by_hash, entries_free);
+	table_clear(&dictionary->places.by_hash, entries_free);
+	table_clear(&dictionary->counters.by_hash, entries_free);
+	table_clear(&dictionary->stacks, free);
 	demangler_free(dictionary->demangler);
 	free(dictionary);
 }
 
-/* Returns 1 if the entry is new. */
-static int entry_get(struct table *table, uint64_t seed, const char *key, struct entry **result)
+/* The key is @size bytes of zero-terminated texts. Returns 1 if the entry is new. */
+static int entry_get(struct dictionary *dictionary, struct shelf *shelf, const char *key,
+		     size_t size, struct entry **result)
 {
-	const size_t size = strlen(key) + 1;
+	uint64_t hash = dictionary->seed;
 	struct entry *first, *entry;
-	const uint64_t hash = text_hash(key, seed);
 
-	first = table_get(table, hash);
+	for (const char *text = key; text < key + size; text += strlen(text) + 1)
+		hash = text_hash(text, hash);
+	first = table_get(&shelf->by_hash, hash);
 	for (entry = first; entry; entry = entry->next) {
 		*result = entry;
-		if (strcmp(entry->key, key) == 0)
+		if (entry->size == size && memcmp(entry->key, key, size) == 0)
 			return 0;
 	}
+	dictionary->bytes += sizeof(*entry) + size;
+	if (dictionary->bytes > DICTIONARY_BYTES_MAX)
+		return -E2BIG;
 	entry = calloc(1, sizeof(*entry) + size);
-	if (!entry || table_put(table, hash, entry)) {
+	if (!entry || table_put(&shelf->by_hash, hash, entry)) {
 		free(entry);
 		return -ENOMEM;
 	}
 	entry->next = first;
+	entry->size = size;
 	memcpy(entry->key, key, size);
 	*result = entry;
+	shelf->count++;
 	return 1;
+}
+
+/* The same for a key of several texts, which are then made to point into the entry. */
+static int entry_get_texts(struct dictionary *dictionary, struct shelf *shelf,
+			   const char **const texts[], size_t count, struct entry **result)
+{
+	char key[4 * (PLACE_TEXT_MAX + 1)], *at = key;
+	int added;
+
+	for (size_t i = 0; i < count; i++)
+		at = stpcpy(at, *texts[i]) + 1;
+	added = entry_get(dictionary, shelf, key, at - key, result);
+	at = added < 0 ? NULL : (*result)->key;
+	for (size_t i = 0; at && i < count; i++, at += strlen(at) + 1)
+		*texts[i] = at;
+	return added;
 }
 
 int dictionary_kind(struct dictionary *dictionary, const struct call_kind *kind,
 		    struct call_kind **result)
 {
 	char key[sizeof(kind->name) + 16];
+	const int length = snprintf(key, sizeof(key), "%u %u %d %s", kind->api, kind->op,
+				    kind->takes_stream, kind->name);
 	struct entry *entry;
-	int added;
+	const int added = entry_get(dictionary, &dictionary->kinds, key, length + 1, &entry);
 
-	snprintf(key, sizeof(key), "%u %u %d %s", kind->api, kind->op, kind->takes_stream,
-		 kind->name);
-	added = entry_get(&dictionary->kinds, dictionary->seed, key, &entry);
 	if (added < 0)
 		return added;
 	if (added) {
 		entry->kind = *kind;
-		entry->kind.index = dictionary->kind_count++;
+		entry->kind.index = dictionary->kinds.count - 1;
 	}
 	*result = &entry->kind;
-	return dictionary->kind_count > KINDS_MAX ? -E2BIG : 0;
+	return dictionary->kinds.count > KINDS_MAX ? -E2BIG : 0;
+}
+
+static int name_get(struct dictionary *dictionary, struct shelf *shelf, const char *mangled,
+		    struct kernel_name **result)
+{
+	struct entry *entry;
+	const int added = entry_get(dictionary, shelf, mangled, strlen(mangled) + 1, &entry);
+
+	if (added < 0)
+		return added;
+	if (added) {
+		entry->plain = demangler_run(dictionary->demangler, mangled);
+		entry->kernel =
+			(struct kernel_name){ .index = shelf->count - 1, .text = entry->plain };
+		dictionary->bytes += entry->plain ? strlen(entry->plain) : 0;
+	}
+	*result = &entry->kernel;
+	return entry->plain ? 0 : -ENOMEM;
 }
 
 int dictionary_kernel(struct dictionary *dictionary, const char *mangled,
 		      struct kernel_name **result)
 {
+	return name_get(dictionary, &dictionary->kernels, mangled, result);
+}
+
+int dictionary_place(struct dictionary *dictionary, const struct place *place,
+		     struct place **result)
+{
+	struct place copy = *place;
+	char numbers[32];
+	const char *head = numbers;
+	const char **const texts[] = { &head, &copy.function, &copy.file, &copy.module };
+	struct kernel_name *name = NULL;
 	struct entry *entry;
-	const int added = entry_get(&dictionary->kernels, dictionary->seed, mangled, &entry);
+	int added = 0;
+
+	if (place->language == LANGUAGE_NATIVE)
+		added = name_get(dictionary, &dictionary->functions, place->function, &name);
+	snprintf(numbers, sizeof(numbers), "%u %u", place->language, place->line);
+	added = added ?:
+			entry_get_texts(dictionary, &dictionary->places, texts, ARRAY_SIZE(texts),
+					&entry);
+	if (added < 0)
+		return added;
+	if (added) {
+		entry->place = copy;
+		entry->place.index = dictionary->places.count - 1;
+		entry->place.function = name ? name->text : copy.function;
+	}
+	*result = &entry->place;
+	return 0;
+}
+
+int dictionary_stack(struct dictionary *dictionary, struct stack *caller, struct place *place,
+		     struct stack **result)
+{
+	const uint64_t key = (uint64_t)(caller ? caller->index + 1 : 0) << 32 | place->index;
+	struct stack *stack = table_get_or_new(&dictionary->stacks, key, sizeof(*stack));
+
+	if (!stack)
+		return -ENOMEM;
+	if (!stack->depth) {
+		*stack = (struct stack){ .index = dictionary->stacks.count - 1,
+					 .depth = caller ? caller->depth + 1 : 1,
+					 .caller = caller,
+					 .place = place };
+		dictionary->bytes += 2 * sizeof(*stack);
+	}
+	*result = stack;
+	return stack->depth > STACK_DEPTH_MAX || dictionary->bytes > DICTIONARY_BYTES_MAX ? -E2BIG :
+											    0;
+}
+
+int dictionary_counter(struct dictionary *dictionary, const struct counter *counter,
+		       struct counter **result)
+{
+	struct counter copy = *counter;
+	const char **const texts[] = { &copy.name,	  &copy.unit,	&copy.source,
+				       &copy.description, &copy.device, &copy.host };
+	struct entry *entry;
+	const int added = entry_get_texts(dictionary, &dictionary->counters, texts,
+					  ARRAY_SIZE(texts), &entry);
 
 	if (added < 0)
 		return added;
 	if (added) {
-		entry->kernel.text = entry->plain = demangler_run(dictionary->demangler, mangled);
-		entry->kernel.index = dictionary->kernel_count++;
-		if (entry->plain)
-			dictionary->kernel_bytes +=
-				sizeof(*entry) + strlen(mangled) + strlen(entry->plain);
+		entry->counter = copy;
+		entry->counter.index = dictionary->counters.count - 1;
 	}
-	if (!entry->plain)
-		return -ENOMEM;
-	*result = &entry->kernel;
-	return dictionary->kernel_bytes > KERNEL_NAME_BYTES_MAX ? -E2BIG : 0;
+	*result = &entry->counter;
+	return 0;
 }

@@ -1,4 +1,4 @@
-/* The reader's one copy of each kind of call and each kernel name, with a dense index. */
+/* The reader's one copy of each thing that a segment defines, with a dense index. */
 #pragma once
 
 #include <stddef.h>
@@ -6,7 +6,7 @@
 #include "capture/items.h"
 
 #define KINDS_MAX 4096
-#define KERNEL_NAME_BYTES_MAX (2ULL << 30)
+#define DICTIONARY_BYTES_MAX (2ULL << 30)
 
 struct dictionary;
 
@@ -18,3 +18,9 @@ int dictionary_kind(struct dictionary *dictionary, const struct call_kind *kind,
 		    struct call_kind **result);
 int dictionary_kernel(struct dictionary *dictionary, const char *mangled,
 		      struct kernel_name **result);
+int dictionary_place(struct dictionary *dictionary, const struct place *place,
+		     struct place **result);
+int dictionary_stack(struct dictionary *dictionary, struct stack *caller, struct place *place,
+		     struct stack **result);
+int dictionary_counter(struct dictionary *dictionary, const struct counter *counter,
+		       struct counter **result);

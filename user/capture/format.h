@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #define CAPTURE_MAGIC "\211BGT\r\n\032\n"
-#define CAPTURE_VERSION 1
+#define CAPTURE_VERSION 2
 #define CHUNK_MAGIC "CHNK"
 #define CHUNK_SIZE_MAX (4 << 20)
 #define CHUNK_EXPANSION_MAX 16 /* of stored to raw size: a small file cannot cost much */
@@ -27,9 +27,9 @@ struct chunk_header {
 	uint32_t flags;
 	uint32_t stored_size;
 	uint32_t raw_size;
-	uint32_t calls; /* with markers and activities */
-	uint32_t reserved;
-	int64_t from_ns; /* when the collector began and ended it */
+	uint32_t calls;	   /* with markers, activities, states and readings */
+	uint32_t reach_ms; /* no event in it began longer than this before it; 0 in version 1 */
+	int64_t from_ns;   /* when the collector began and ended it */
 	int64_t to_ns;
 	uint32_t data_crc;
 	uint32_t header_crc; /* of all before it */
@@ -53,6 +53,13 @@ enum record_tag {
 	TAG_MARKER,
 	TAG_ACTIVITY,
 	TAG_COVERAGE,
+	TAG_PLACE,
+	TAG_STACK,
+	TAG_SAMPLE,
+	TAG_STATE,
+	TAG_COUNTER,
+	TAG_READING,
+	TAG_DEVICE_READING,
 	TAG_CALL = 32,
 };
 
@@ -70,4 +77,23 @@ static inline uint64_t zigzag_encode(int64_t value)
 static inline int64_t zigzag_decode(uint64_t value)
 {
 	return (int64_t)(value >> 1 ^ -(value & 1));
+}
+
+/* With its bytes reversed, a round number makes a short one. */
+static inline uint64_t real_encode(double value)
+{
+	return __builtin_bswap64(((union {
+					 double value;
+					 uint64_t bits;
+				 }){ .value = value })
+					 .bits);
+}
+
+static inline double real_decode(uint64_t number)
+{
+	return ((union {
+		       uint64_t bits;
+		       double value;
+	       }){ .bits = __builtin_bswap64(number) })
+		.value;
 }

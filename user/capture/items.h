@@ -6,17 +6,15 @@
 
 #include "activity.h"
 #include "call_table.h"
+#include "capture/definition.h"
+#include "capture/readings.h"
+#include "capture/samples.h"
 #include "markers.h"
 
 #define TEXT_SIZE_MAX 65536
 #define DEVICES_MAX 1024
+#define PID_MAX (1 << 22)
 #define TIME_MAX (1LL << 60)
-
-/* The writer's note of where it has defined a thing. Zero in a new one. */
-struct definition {
-	uint32_t segment;
-	uint32_t id;
-};
 
 struct capture_info {
 	int64_t start_ns;
@@ -60,6 +58,11 @@ struct process {
 	const char *command;
 	const char *cgroup;
 	const char *container;
+	uint32_t parent; /* the lineage of the traced process that started it, or 0 */
+
+	/* Only in a merged capture; else NULL or empty, and 0. */
+	const char *host;
+	int64_t clock_error_ns; /* the most that its times may be off from the first host's */
 };
 
 struct thread {
@@ -129,6 +132,8 @@ enum gap_flag {
 	GAP_HIDES_WORK = 1 << 0, /* calls that give the GPU work or record events may be missing */
 	GAP_HIDES_STATE =
 		1 << 1, /* and those that choose devices, make streams or capture graphs */
+	GAP_BETWEEN_WINDOWS = 1 << 2, /* the probes were off on purpose: markers are missing too */
+	GAP_FLAGS = (1 << 3) - 1
 };
 
 /* A span in which calls of a process are missing. */
@@ -195,17 +200,23 @@ enum item_type {
 	ITEM_MARKER,
 	ITEM_ACTIVITY,
 	ITEM_COVERAGE,
+	ITEM_SAMPLE,
+	ITEM_STATE,
+	ITEM_READING,
 };
 
 struct item {
 	enum item_type type;
-	const struct process *process; /* all but notes */
-	uint32_t tid;		       /* calls, markers and threads */
+	const struct process *process; /* NULL in a note, and in a reading of a device */
+	uint32_t tid;		       /* calls, markers, samples, states and threads */
 	union {
 		struct call call;
 		struct marker marker;
 		struct activity activity;
 		struct coverage coverage;
+		struct sample sample;
+		struct state_span state;
+		struct reading reading;
 		struct gap gap;
 		struct thread thread;
 		const char *note;

@@ -19,8 +19,8 @@ const struct capture_info *capture_reader_info(const struct capture_reader *read
 struct chunk_file *capture_reader_chunks(const struct capture_reader *reader);
 
 /*
- * Kinds and kernel names live as long as the reader, a process until the call after its
- * ITEM_PROCESS_END, and the texts of markers, gaps and notes until the next call.
+ * Kinds, kernel names, stacks and counters live as long as the reader, a process until the call
+ * after its ITEM_PROCESS_END, and the texts of markers, gaps and notes until the next call.
  */
 int capture_reader_next(struct capture_reader *reader, struct item *item);
 void capture_reader_rewind(struct capture_reader *reader);

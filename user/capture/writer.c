@@ -1,10 +1,12 @@
 #include "capture/writer.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 #include <zlib.h>
 #include <zstd.h>
 
+#include "base/clock.h"
 #include "base/output_file.h"
 #include "base/vector.h"
 
@@ -22,11 +24,15 @@ struct capture_writer {
 	uint32_t segment;
 	uint32_t kinds_defined;
 	uint32_t kernels_defined;
+	uint32_t places_defined;
+	uint32_t stacks_defined;
+	uint32_t counters_defined;
 
 	/* Of the open chunk. */
 	unsigned int flags;
 	uint32_t calls;
 	int64_t from_ns;
+	int64_t earliest_ns;
 	int64_t latest_ns;
 	int64_t last_call_ns;
 	uint32_t serial;
@@ -49,12 +55,26 @@ static inline void put(struct capture_writer *writer, uint64_t value)
 	writer->at = at;
 }
 
-static void put_text(struct capture_writer *writer, const char *text)
+static void put_text_within(struct capture_writer *writer, const char *text, size_t most)
 {
-	const size_t length = strnlen(text, TEXT_SIZE_MAX);
+	const size_t length = strnlen(text, most);
 
 	put(writer, length);
 	writer->at = mempcpy(writer->at, text, length);
+}
+
+static void put_text(struct capture_writer *writer, const char *text)
+{
+	put_text_within(writer, text, TEXT_SIZE_MAX);
+}
+
+/* The time of an event. */
+static inline void put_span(struct capture_writer *writer, int64_t from_ns, int64_t to_ns)
+{
+	put(writer, zigzag_encode(from_ns - writer->last_call_ns));
+	put(writer, to_ns - from_ns);
+	writer->last_call_ns = to_ns;
+	writer->earliest_ns = MIN(writer->earliest_ns, from_ns);
 }
 
 static void chunk_begin(struct capture_writer *writer, int64_t now_ns, unsigned int flags)
@@ -63,13 +83,14 @@ static void chunk_begin(struct capture_writer *writer, int64_t now_ns, unsigned 
 
 	writer->flags = flags & CHUNK_STARTS_SEGMENT;
 	writer->calls = 0;
-	writer->from_ns = writer->latest_ns = writer->last_call_ns = now_ns;
+	writer->from_ns = writer->earliest_ns = writer->latest_ns = writer->last_call_ns = now_ns;
 	writer->switched = false;
 	writer->at = writer->raw;
 	if (!writer->flags)
 		return;
 	writer->segment++;
-	writer->kinds_defined = writer->kernels_defined = 0;
+	writer->kinds_defined = writer->kernels_defined = writer->counters_defined = 0;
+	writer->places_defined = writer->stacks_defined = 0;
 	put(writer, TAG_INFO);
 	put(writer, zigzag_encode(info->wall_offset_ns));
 	put(writer, info->apis);
@@ -140,6 +161,8 @@ int capture_writer_flush(struct capture_writer *writer, int64_t now_ns, unsigned
 		.stored_size = size,
 		.raw_size = raw_size,
 		.calls = writer->calls,
+		.reach_ms = MIN(howmany(writer->from_ns - writer->earliest_ns, MILLISECOND),
+				UINT32_MAX),
 		.from_ns = writer->from_ns,
 		.to_ns = now_ns,
 		.data_crc = crc32(0, writer->stored, size),
@@ -184,6 +207,9 @@ static void define_process(struct capture_writer *writer, struct process *proces
 	put_text(writer, process->command);
 	put_text(writer, process->cgroup);
 	put_text(writer, process->container);
+	put_text(writer, process->host ?: "");
+	put(writer, process->parent);
+	put(writer, process->clock_error_ns);
 }
 
 /* Every item but a note belongs to the process and thread last switched to. */
@@ -255,9 +281,7 @@ int capture_write_call(struct capture_writer *writer, struct process *process,
 	put(writer, call->present);
 	for (uint32_t rest = call->present; rest; rest &= rest - 1)
 		put(writer, call->fields[__builtin_ctz(rest)]);
-	put(writer, zigzag_encode(call->start_ns - writer->last_call_ns));
-	put(writer, call->end_ns - call->start_ns);
-	writer->last_call_ns = call->end_ns;
+	put_span(writer, call->start_ns, call->end_ns);
 	writer->latest_ns = MAX(writer->latest_ns, call->end_ns);
 	writer->calls++;
 	return 0;
@@ -281,6 +305,7 @@ int capture_write_marker(struct capture_writer *writer, struct process *process,
 	put(writer, marker->value);
 	put(writer, zigzag_encode(marker->time_ns - writer->last_call_ns));
 	writer->last_call_ns = marker->time_ns;
+	writer->earliest_ns = MIN(writer->earliest_ns, marker->time_ns);
 	writer->latest_ns = MAX(writer->latest_ns, marker->time_ns);
 	writer->calls++;
 	return 0;
@@ -303,12 +328,103 @@ int capture_write_activity(struct capture_writer *writer, struct process *proces
 	put(writer, activity->device);
 	put(writer, activity->stream);
 	put(writer, activity->bytes);
-	put(writer, zigzag_encode(activity->start_ns - writer->last_call_ns));
-	put(writer, activity->end_ns - activity->start_ns);
+	put_span(writer, activity->start_ns, activity->end_ns);
 	put(writer, activity->submitted_ns ?
 			    zigzag_encode(activity->submitted_ns - activity->start_ns) + 1 :
 			    0);
-	writer->last_call_ns = activity->end_ns;
+	writer->calls++;
+	return 0;
+}
+
+static int define_stack(struct capture_writer *writer, struct stack *stack)
+{
+	struct stack *missing[STACK_DEPTH_MAX];
+	size_t count = 0;
+
+	for (; stack && stack->definition.segment != writer->segment; stack = stack->caller) {
+		if (count == STACK_DEPTH_MAX)
+			return -E2BIG;
+		missing[count++] = stack;
+	}
+	while (count--) {
+		struct place *place = missing[count]->place;
+		const int error = chunk_make_room(writer);
+
+		if (error)
+			return error;
+		if (needs_defining(writer, &place->definition)) {
+			place->definition.id = writer->places_defined++;
+			put(writer, TAG_PLACE);
+			put(writer, place->language);
+			put(writer, place->line);
+			put_text_within(writer, place->function, PLACE_TEXT_MAX);
+			put_text_within(writer, place->file, PLACE_TEXT_MAX);
+			put_text_within(writer, place->module, PLACE_TEXT_MAX);
+		}
+		put(writer, TAG_STACK);
+		put(writer, stack ? writer->stacks_defined - stack->definition.id : 0);
+		put(writer, place->definition.id);
+		stack = missing[count];
+		stack->definition =
+			(struct definition){ writer->segment, writer->stacks_defined++ };
+	}
+	return 0;
+}
+
+int capture_write_sample(struct capture_writer *writer, struct process *process,
+			 struct thread *thread, const struct sample *sample)
+{
+	const int error =
+		define_stack(writer, sample->stack) ?: item_begin(writer, process, thread->tid);
+
+	if (error)
+		return error;
+	define_thread(writer, thread);
+	put(writer, TAG_SAMPLE);
+	put(writer, sample->cause);
+	put(writer, sample->stack ? sample->stack->definition.id + 1 : 0);
+	put_span(writer, sample->time_ns, sample->time_ns + sample->length_ns);
+	return 0;
+}
+
+int capture_write_state(struct capture_writer *writer, struct process *process,
+			struct thread *thread, const struct state_span *span)
+{
+	const int error = item_begin(writer, process, thread->tid);
+
+	if (error)
+		return error;
+	define_thread(writer, thread);
+	put(writer, TAG_STATE);
+	put(writer, span->state);
+	put_span(writer, span->from_ns, span->to_ns);
+	writer->calls++;
+	return 0;
+}
+
+int capture_write_reading(struct capture_writer *writer, struct process *process,
+			  const struct reading *reading)
+{
+	struct counter *counter = reading->counter;
+	const char *texts[] = { counter->name,	      counter->unit,   counter->source,
+				counter->description, counter->device, counter->host };
+	const int error = process ? item_begin(writer, process, 0) : chunk_make_room(writer);
+	const bool is_missing = reading->is_missing || !isfinite(reading->value);
+
+	if (error)
+		return error;
+	if (needs_defining(writer, &counter->definition)) {
+		counter->definition.id = writer->counters_defined++;
+		put(writer, TAG_COUNTER);
+		for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+			put_text_within(writer, texts[i], COUNTER_TEXT_MAX);
+	}
+	put(writer, process ? TAG_READING : TAG_DEVICE_READING);
+	put(writer, counter->definition.id);
+	put(writer, is_missing);
+	if (!is_missing)
+		put(writer, real_encode(reading->value));
+	put_span(writer, reading->time_ns - reading->span_ns, reading->time_ns);
 	writer->calls++;
 	return 0;
 }
@@ -341,6 +457,7 @@ int capture_write_gap(struct capture_writer *writer, struct process *process, co
 	put(writer, gap->lost);
 	put(writer, gap->flags);
 	put_text(writer, gap->file);
+	writer->earliest_ns = MIN(writer->earliest_ns, gap->from_ns);
 	return 0;
 }
 
@@ -368,7 +485,7 @@ int capture_write_thread_end(struct capture_writer *writer, struct process *proc
 }
 
 int capture_write_process_end(struct capture_writer *writer, struct process *process,
-			      int64_t end_ns)
+			      int64_t end_ns, bool runs_on)
 {
 	const int error = item_begin(writer, process, 0);
 
@@ -376,5 +493,38 @@ int capture_write_process_end(struct capture_writer *writer, struct process *pro
 		return error;
 	put(writer, TAG_PROCESS_END);
 	put(writer, end_ns);
+	put(writer, runs_on);
 	return 0;
+}
+
+int capture_write(struct capture_writer *writer, struct process *process, struct thread *thread,
+		  const struct item *item)
+{
+	switch (item->type) {
+	case ITEM_CALL:
+		return capture_write_call(writer, process, thread, &item->call);
+	case ITEM_MARKER:
+		return capture_write_marker(writer, process, thread, &item->marker);
+	case ITEM_SAMPLE:
+		return capture_write_sample(writer, process, thread, &item->sample);
+	case ITEM_STATE:
+		return capture_write_state(writer, process, thread, &item->state);
+	case ITEM_READING:
+		return capture_write_reading(writer, process, &item->reading);
+	case ITEM_ACTIVITY:
+		return capture_write_activity(writer, process, &item->activity);
+	case ITEM_COVERAGE:
+		return capture_write_coverage(writer, process, &item->coverage);
+	case ITEM_GAP:
+		return capture_write_gap(writer, process, &item->gap);
+	case ITEM_NOTE:
+		return capture_write_note(writer, item->note);
+	case ITEM_THREAD_END:
+		return capture_write_thread_end(writer, process, item->tid, item->end_ns);
+	case ITEM_PROCESS_END:
+		return capture_write_process_end(writer, process, item->end_ns,
+						 item->outlived_capture);
+	default:
+		return 0;
+	}
 }

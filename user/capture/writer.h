@@ -23,6 +23,13 @@ int capture_write_marker(struct capture_writer *writer, struct process *process,
 			 struct thread *thread, const struct marker *marker);
 int capture_write_activity(struct capture_writer *writer, struct process *process,
 			   const struct activity *activity);
+int capture_write_sample(struct capture_writer *writer, struct process *process,
+			 struct thread *thread, const struct sample *sample);
+int capture_write_state(struct capture_writer *writer, struct process *process,
+			struct thread *thread, const struct state_span *span);
+/* @process is NULL for a reading of a device. */
+int capture_write_reading(struct capture_writer *writer, struct process *process,
+			  const struct reading *reading);
 int capture_write_coverage(struct capture_writer *writer, struct process *process,
 			   const struct coverage *coverage);
 int capture_write_gap(struct capture_writer *writer, struct process *process,
@@ -30,8 +37,13 @@ int capture_write_gap(struct capture_writer *writer, struct process *process,
 int capture_write_note(struct capture_writer *writer, const char *text);
 int capture_write_thread_end(struct capture_writer *writer, struct process *process, uint32_t tid,
 			     int64_t end_ns);
+/* @runs_on is for a process whose own capture ends here, in a merged one. */
 int capture_write_process_end(struct capture_writer *writer, struct process *process,
-			      int64_t end_ns);
+			      int64_t end_ns, bool runs_on);
+
+/* Any of the above. Processes and threads are written with their first other item. */
+int capture_write(struct capture_writer *writer, struct process *process, struct thread *thread,
+		  const struct item *item);
 
 /*
  * Closes the open chunk, even an empty one, at @now_ns. CHUNK_IS_LAST in @flags marks it so;

@@ -304,6 +304,22 @@ int intake_take(const void *data, size_t size, void *context)
 	return 0;
 }
 
+int intake_add(struct intake *intake, struct target *target, const struct thread *about,
+	       const struct item *item)
+{
+	struct traced_thread *thread = table_get(&target->threads, item->tid);
+
+	if (!thread && item->tid) {
+		thread = table_get_or_new(&target->threads, item->tid, sizeof(*thread));
+		if (!thread)
+			return -ENOMEM;
+		thread->thread = about ? *about : (struct thread){ .tid = item->tid };
+	}
+	return target_introduce(intake, target) ?:
+						  capture_write(intake->writer, &target->process,
+					thread ? &thread->thread : NULL, item);
+}
+
 static int repeat_write(uint32_t tid, const struct marker *marker, void *context)
 {
 	const struct owner *owner = context;
@@ -348,7 +364,8 @@ void intake_end_target(struct intake *intake, struct target *target)
 	if (!intake->error)
 		intake->error = activities_finish(ACTIVITY_SINK(intake, target), target);
 	if (target_is_written(target) && end_ns && !intake->error)
-		intake->error = capture_write_process_end(intake->writer, &target->process, end_ns);
+		intake->error =
+			capture_write_process_end(intake->writer, &target->process, end_ns, false);
 	if (target_is_written(target) &&
 	    trigger_show(intake, target, .type = ITEM_PROCESS_END, .end_ns = end_ns))
 		intake->error = -ENOMEM;

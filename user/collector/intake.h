@@ -26,6 +26,8 @@ void intake_clear(struct intake *intake);
 
 /* The ring_visitor. -EAGAIN means that the record should be offered again later. */
 int intake_take(const void *data, size_t size, void *intake);
+int intake_add(struct intake *intake, struct target *target, const struct thread *about,
+	       const struct item *item);
 int intake_collect_loss(struct intake *intake, struct target *target);
 int intake_begin_segment(struct intake *intake);
 

@@ -169,6 +169,21 @@ void recorder_note(struct recorder *recorder, const char *format, ...)
 	pthread_mutex_unlock(&recorder->lock);
 }
 
+void recorder_add(struct recorder *recorder, uint32_t slot, uint32_t serial,
+		  const struct thread *thread, const struct item *item)
+{
+	struct intake *intake = &recorder->intake;
+	struct target *target;
+
+	pthread_mutex_lock(&recorder->lock);
+	target = intake->targets[slot];
+	if (!intake->error && !serial)
+		intake->error = capture_write(intake->writer, NULL, NULL, item);
+	else if (!intake->error && target && target->process.serial == serial)
+		intake->error = intake_add(intake, target, thread, item);
+	pthread_mutex_unlock(&recorder->lock);
+}
+
 static struct target *target_of_pid(const struct recorder *recorder, pid_t pid)
 {
 	for (uint32_t i = 0; i < programs_slots_used(recorder->intake.programs); i++) {

@@ -51,6 +51,14 @@ void recorder_note(struct recorder *recorder, const char *format, ...)
 /* The same, for why process @pid has no GPU records. */
 void recorder_note_of(struct recorder *recorder, pid_t pid, const char *cause);
 
+/*
+ * Writes a sample, a state or a reading of the process with @serial in @slot, unless that has been
+ * ended; a @serial of 0 is for a reading of a device. @thread, which may be NULL, names a thread
+ * that has made no call. What @item points to must live as long as the capture is written.
+ */
+void recorder_add(struct recorder *recorder, uint32_t slot, uint32_t serial,
+		  const struct thread *thread, const struct item *item);
+
 /* Moves the pids of those that have made their first call since the last time to @pids. */
 void recorder_take_callers(struct recorder *recorder, pid_list *pids);
 bool recorder_is_tracing(struct recorder *recorder, pid_t pid);

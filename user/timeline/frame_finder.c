@@ -115,7 +115,7 @@ int frame_finder_observe(struct frame_finder *finder, const struct item *item)
 	struct found_process *found;
 	int error;
 
-	if (item->type == ITEM_NOTE)
+	if (!item->process)
 		return 0;
 	found = found_process_get(finder, item->process);
 	if (!found)

@@ -323,6 +323,9 @@ static int model_observe(struct timeline *timeline, struct process_model *model,
 	switch (item->type) {
 	case ITEM_ACTIVITY:
 	case ITEM_COVERAGE:
+	case ITEM_SAMPLE:
+	case ITEM_STATE:
+	case ITEM_READING:
 		return 0;
 	case ITEM_CALL:
 		if (sink->call)
@@ -373,7 +376,7 @@ int timeline_observe(struct timeline *timeline, const struct item *item)
 			    sink->item(sink->context, item) :
 			    0;
 
-	if (error || item->type == ITEM_NOTE)
+	if (error || !item->process)
 		return error;
 	if (item->type == ITEM_PROCESS)
 		return model_begin(timeline, item->process);

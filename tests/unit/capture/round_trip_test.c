@@ -12,7 +12,7 @@
 
 #define START_NS 5000000000LL
 
-struct sample {
+struct specimen {
 	uint64_t seed;
 	int64_t now_ns;
 	struct call_kind kinds[2];
@@ -21,7 +21,7 @@ struct sample {
 	struct thread threads[2];
 };
 
-static const struct sample blank = {
+static const struct specimen blank = {
 	.seed = 7,
 	.now_ns = START_NS,
 	.kinds = { { .name = "cudaLaunchKernel",
@@ -48,18 +48,18 @@ static const struct sample blank = {
 };
 
 /* Returns which process and thread it is of. */
-static size_t sample_call(struct sample *sample, struct call *call)
+static size_t specimen_call(struct specimen *specimen, struct call *call)
 {
-	uint64_t *seed = &sample->seed;
+	uint64_t *seed = &specimen->seed;
 
-	*call = (struct call){ .kind = &sample->kinds[random_below(seed, 2)],
+	*call = (struct call){ .kind = &specimen->kinds[random_below(seed, 2)],
 			       .flags = random_below(seed, 4),
 			       .result = (int32_t)random_below(seed, 3) - 1,
 			       .inner_calls = random_below(seed, 3) };
 	if (call->kind->op == OP_LAUNCH)
-		call->kernel = &sample->kernels[random_below(seed, 2)];
-	call->start_ns = sample->now_ns - (int64_t)random_below(seed, 1000);
-	call->end_ns = sample->now_ns += (int64_t)random_below(seed, 100000);
+		call->kernel = &specimen->kernels[random_below(seed, 2)];
+	call->start_ns = specimen->now_ns - (int64_t)random_below(seed, 1000);
+	call->end_ns = specimen->now_ns += (int64_t)random_below(seed, 100000);
 	for (int field = 0; field < FIELD_COUNT; field++)
 		if (field != FIELD_DIRECTION && !random_below(seed, 3))
 			call_set(call, field,
@@ -77,37 +77,37 @@ static int sample_write(int calls, int calls_per_chunk)
 	int file = memfd_create("capture", 0);
 	struct capture_writer *writer = capture_writer_new(
 		&(struct capture_info){ .start_ns = START_NS }, chunk_append, &file);
-	struct sample sample = blank;
+	struct specimen specimen = blank;
 	struct call call;
 
 	assert_int_equal(capture_write_header(file), 0);
 	for (int i = 1; i <= calls; i++) {
-		const size_t who = sample_call(&sample, &call);
+		const size_t who = specimen_call(&specimen, &call);
 
-		assert_int_equal(capture_write_call(writer, &sample.processes[who],
-						    &sample.threads[who], &call),
+		assert_int_equal(capture_write_call(writer, &specimen.processes[who],
+						    &specimen.threads[who], &call),
 				 0);
 		if (i % calls_per_chunk == 0)
-			assert_int_equal(capture_writer_flush(writer, sample.now_ns,
+			assert_int_equal(capture_writer_flush(writer, specimen.now_ns,
 							      i / calls_per_chunk % 2 ?
 								      CHUNK_STARTS_SEGMENT :
 								      0),
 					 0);
 	}
-	assert_int_equal(capture_writer_flush(writer, sample.now_ns, CHUNK_IS_LAST), 0);
+	assert_int_equal(capture_writer_flush(writer, specimen.now_ns, CHUNK_IS_LAST), 0);
 	capture_writer_free(writer);
 	return file;
 }
 
-static void call_compare(const struct item *item, struct sample *sample)
+static void call_compare(const struct item *item, struct specimen *specimen)
 {
 	const struct call *call = &item->call;
 	struct call written;
-	const size_t who = sample_call(sample, &written);
+	const size_t who = specimen_call(specimen, &written);
 
-	assert_int_equal(item->tid, sample->threads[who].tid);
-	assert_int_equal(item->process->rank, sample->processes[who].rank);
-	assert_string_equal(item->process->command, sample->processes[who].command);
+	assert_int_equal(item->tid, specimen->threads[who].tid);
+	assert_int_equal(item->process->rank, specimen->processes[who].rank);
+	assert_string_equal(item->process->command, specimen->processes[who].command);
 	assert_string_equal(call->kind->name, written.kind->name);
 	assert_string_equal(call->kernel ? call->kernel->text : "",
 			    written.kernel ? written.kernel->text : "");
@@ -121,13 +121,13 @@ static void call_compare(const struct item *item, struct sample *sample)
 static int sample_read(int file)
 {
 	struct capture_reader *reader = NULL;
-	struct sample sample = blank;
-	int calls = 0, result = capture_reader_new(file, "sample", &reader);
+	struct specimen specimen = blank;
+	int calls = 0, result = capture_reader_new(file, "specimen", &reader);
 	struct item item;
 
 	while (result >= 0 && (result = capture_reader_next(reader, &item)) > 0) {
 		if (item.type == ITEM_CALL) {
-			call_compare(&item, &sample);
+			call_compare(&item, &specimen);
 			calls++;
 		}
 	}

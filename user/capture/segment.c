@@ -1,0 +1,255 @@
+#include "capture/segment.h"
+
+#include <errno.h>
+#include <math.h>
+
+/* What the number @id stands for. */
+#define look_up(cursor, vector, id) \
+	((id) < (vector)->count ? (vector)->items[id] : ((cursor)->malformed = true, NULL))
+
+void segment_begin(struct segment *segment)
+{
+	segment->kinds.count = segment->kernels.count = segment->counters.count = 0;
+	segment->places.count = segment->stacks.count = 0;
+}
+
+void segment_clear(struct segment *segment)
+{
+	dictionary_free(segment->dictionary);
+	vector_free(&segment->kinds);
+	vector_free(&segment->kernels);
+	vector_free(&segment->places);
+	vector_free(&segment->stacks);
+	vector_free(&segment->counters);
+}
+
+static int read_kind(struct segment *segment, struct cursor *cursor)
+{
+	struct call_kind kind = {}, *known;
+
+	kind.api = take(cursor, API_DRIVER);
+	kind.op = take(cursor, OP_COUNT - 1);
+	kind.takes_stream = take(cursor, 1);
+	take_text(cursor, kind.name, sizeof(kind.name));
+	if (segment->kinds.count >= KINDS_MAX)
+		return -E2BIG;
+	return dictionary_kind(segment->dictionary, &kind, &known) ?:
+		       vector_push(&segment->kinds, known);
+}
+
+static int read_kernel(struct segment *segment, struct cursor *cursor)
+{
+	struct kernel_name *known;
+
+	take_text(cursor, segment->text, sizeof(segment->text));
+	return dictionary_kernel(segment->dictionary, segment->text, &known) ?:
+		       vector_push(&segment->kernels, known);
+}
+
+static int read_place(struct segment *segment, struct cursor *cursor)
+{
+	struct place place = { .language = take(cursor, LANGUAGE_COUNT - 1) }, *known;
+	const char **const texts[] = { &place.function, &place.file, &place.module };
+
+	place.line = take(cursor, UINT32_MAX);
+	take_texts(cursor, texts, ARRAY_SIZE(texts), PLACE_TEXT_MAX, segment->text);
+	return dictionary_place(segment->dictionary, &place, &known) ?:
+		       vector_push(&segment->places, known);
+}
+
+static int read_stack(struct segment *segment, struct cursor *cursor)
+{
+	const uint64_t back = take(cursor, segment->stacks.count), id = take(cursor, UINT32_MAX);
+	struct stack *caller = back ? segment->stacks.items[segment->stacks.count - back] : NULL;
+	struct place *place = look_up(cursor, &segment->places, id);
+	struct stack *known;
+
+	if (!place)
+		return 0;
+	return dictionary_stack(segment->dictionary, caller, place, &known) ?:
+		       vector_push(&segment->stacks, known);
+}
+
+static int read_counter(struct segment *segment, struct cursor *cursor)
+{
+	struct counter counter = {}, *known;
+	const char **const texts[] = { &counter.name,	     &counter.unit,   &counter.source,
+				       &counter.description, &counter.device, &counter.host };
+
+	take_texts(cursor, texts, ARRAY_SIZE(texts), COUNTER_TEXT_MAX, segment->text);
+	return dictionary_counter(segment->dictionary, &counter, &known) ?:
+		       vector_push(&segment->counters, known);
+}
+
+static void read_call(struct segment *segment, struct cursor *cursor, uint64_t kind,
+		      struct call *call)
+{
+	const uint64_t flags = take(cursor, (uint64_t)UINT32_MAX << CALL_INNER_SHIFT);
+	const uint64_t result = flags & CALL_HAS_RESULT ? take(cursor, UINT32_MAX) : 0;
+	const uint64_t kernel = flags & CALL_HAS_KERNEL ? take(cursor, UINT32_MAX) + 1 : 0;
+
+	if (kind >= segment->kinds.count || kernel > segment->kernels.count) {
+		cursor->malformed = true;
+		return;
+	}
+	call->kind = segment->kinds.items[kind];
+	call->kernel = kernel ? segment->kernels.items[kernel - 1] : NULL;
+	call->correlation = ++segment->calls_read;
+	call->result = (int32_t)result;
+	call->flags = flags & CALL_FLAG_MASK;
+	call->inner_calls = flags >> CALL_INNER_SHIFT;
+	call->present = take(cursor, (1U << FIELD_COUNT) - 1);
+	for (uint32_t rest = call->present; rest; rest &= rest - 1)
+		call->fields[__builtin_ctz(rest)] = take(cursor, UINT64_MAX);
+	take_span(cursor, &call->start_ns, &call->end_ns);
+	cursor->malformed |= call_field(call, FIELD_DIRECTION) >= DIRECTION_COUNT;
+}
+
+static void read_marker(struct segment *segment, struct cursor *cursor, struct marker *marker)
+{
+	char *name;
+
+	marker->op = take(cursor, MARKER_OP_COUNT - 1);
+	marker->source = take(cursor, SOURCE_COUNT - 1);
+	marker->flags = take(cursor, MARKER_FLAGS);
+	marker->domain = segment->text;
+	marker->name = name = take_text(cursor, segment->text, MARKER_TEXT_MAX + 1) + 1;
+	take_text(cursor, name, MARKER_TEXT_MAX + 1);
+	marker->id = take(cursor, UINT64_MAX);
+	marker->value = take(cursor, UINT64_MAX);
+	marker->time_ns = take_time_near(cursor, cursor->last_call_ns, take(cursor, 2 * TIME_MAX));
+	cursor->last_call_ns = marker->time_ns;
+}
+
+static void read_activity(struct segment *segment, struct cursor *cursor, struct activity *activity)
+{
+	uint64_t kernel, submitted;
+
+	activity->kind = take(cursor, ACTIVITY_KIND_COUNT - 1);
+	activity->direction = take(cursor, DIRECTION_COUNT - 1);
+	activity->in_graph = take(cursor, 1);
+	kernel = take(cursor, segment->kernels.count);
+	activity->kernel = kernel ? segment->kernels.items[kernel - 1] : NULL;
+	activity->inner_tid = take(cursor, UINT32_MAX);
+	activity->device = take(cursor, DEVICES_MAX - 1);
+	activity->stream = take(cursor, UINT32_MAX);
+	activity->bytes = take(cursor, UINT64_MAX);
+	take_span(cursor, &activity->start_ns, &activity->end_ns);
+	submitted = take(cursor, 2 * TIME_MAX);
+	activity->submitted_ns =
+		submitted ? take_time_near(cursor, activity->start_ns, submitted - 1) : 0;
+}
+
+static void read_coverage(struct cursor *cursor, struct coverage *coverage)
+{
+	coverage->from_ns = take_time(cursor, 0);
+	coverage->to_ns = take_time(cursor, coverage->from_ns);
+	coverage->is_whole = take(cursor, 1);
+	coverage->dropped = take(cursor, 1ULL << 48);
+	coverage->lost = take(cursor, 1ULL << 48);
+}
+
+static void read_gap(struct segment *segment, struct cursor *cursor, struct gap *gap)
+{
+	gap->from_ns = take_time(cursor, 0);
+	gap->to_ns = take_time(cursor, gap->from_ns);
+	gap->lost = take(cursor, 1ULL << 48);
+	gap->flags = take(cursor, GAP_FLAGS);
+	take_text(cursor, segment->text, sizeof(segment->text));
+	gap->file = segment->text;
+}
+
+static void read_sample(struct segment *segment, struct cursor *cursor, struct sample *sample)
+{
+	uint64_t stack;
+	int64_t end_ns;
+
+	sample->cause = take(cursor, SAMPLE_CAUSE_COUNT - 1);
+	stack = take(cursor, segment->stacks.count);
+	sample->stack = stack ? segment->stacks.items[stack - 1] : NULL;
+	take_span(cursor, &sample->time_ns, &end_ns);
+	sample->length_ns = end_ns - sample->time_ns;
+}
+
+static void read_reading(struct segment *segment, struct cursor *cursor, struct reading *reading)
+{
+	const uint64_t id = take(cursor, UINT32_MAX);
+	int64_t from_ns;
+
+	reading->counter = look_up(cursor, &segment->counters, id);
+	reading->is_missing = take(cursor, 1);
+	reading->value = reading->is_missing ? 0 : real_decode(take(cursor, UINT64_MAX));
+	cursor->malformed |= !isfinite(reading->value);
+	take_span(cursor, &from_ns, &reading->time_ns);
+	reading->span_ns = reading->time_ns - from_ns;
+}
+
+int segment_read(struct segment *segment, struct cursor *cursor, uint64_t tag, struct item *item)
+{
+	if (tag >= TAG_CALL) {
+		item->type = ITEM_CALL;
+		read_call(segment, cursor, tag - TAG_CALL, &item->call);
+		return 1;
+	}
+	switch (tag) {
+	case TAG_KIND:
+		return read_kind(segment, cursor);
+	case TAG_KERNEL:
+		return read_kernel(segment, cursor);
+	case TAG_PLACE:
+		return read_place(segment, cursor);
+	case TAG_STACK:
+		return read_stack(segment, cursor);
+	case TAG_COUNTER:
+		return read_counter(segment, cursor);
+	case TAG_NOTE:
+		item->type = ITEM_NOTE;
+		item->note = segment->text;
+		take_text(cursor, segment->text, sizeof(segment->text));
+		break;
+	case TAG_MARKER:
+		item->type = ITEM_MARKER;
+		read_marker(segment, cursor, &item->marker);
+		break;
+	case TAG_ACTIVITY:
+		item->type = ITEM_ACTIVITY;
+		read_activity(segment, cursor, &item->activity);
+		break;
+	case TAG_COVERAGE:
+		item->type = ITEM_COVERAGE;
+		read_coverage(cursor, &item->coverage);
+		break;
+	case TAG_GAP:
+		item->type = ITEM_GAP;
+		read_gap(segment, cursor, &item->gap);
+		break;
+	case TAG_SAMPLE:
+		item->type = ITEM_SAMPLE;
+		read_sample(segment, cursor, &item->sample);
+		break;
+	case TAG_STATE:
+		item->type = ITEM_STATE;
+		item->state.state = take(cursor, STATE_COUNT - 1);
+		take_span(cursor, &item->state.from_ns, &item->state.to_ns);
+		break;
+	case TAG_READING:
+	case TAG_DEVICE_READING:
+		item->type = ITEM_READING;
+		read_reading(segment, cursor, &item->reading);
+		break;
+	case TAG_THREAD:
+		item->type = ITEM_THREAD;
+		item->thread =
+			(struct thread){ .tid = item->tid, .inner_tid = take(cursor, PID_MAX) };
+		item->thread.born_ns = take_time(cursor, 0);
+		take_text(cursor, item->thread.name, sizeof(item->thread.name));
+		break;
+	case TAG_THREAD_END:
+		item->type = ITEM_THREAD_END;
+		item->end_ns = take_time(cursor, 0);
+		break;
+	default:
+		cursor->malformed = true;
+	}
+	return 1;
+}
