@@ -1,6 +1,7 @@
 #include "analysis/own_frame.h"
 
 #include <fnmatch.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "base/vector.h"
