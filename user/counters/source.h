@@ -1,0 +1,137 @@
+/*
+ * What a source of counters implements. A source is one file in this folder, with one
+ * COUNTER_SOURCE() and one or more COUNTER_GENERATOR(); docs/counters.md has an example.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/clock.h"
+#include "base/vector.h"
+
+#define RAW_COUNTERS_MAX 64 /* of one generator */
+#define SOURCE_DEVICES_MAX 256
+#define DEVICE_LABEL_SIZE 64
+
+/* A bit for each raw counter of a generator, by its place in the table. */
+typedef uint64_t raw_set;
+
+enum raw_flag {
+	RAW_TOTAL = 1 << 0,   /* it only grows, and a formula sees its growth since the last read */
+	RAW_PROCESS = 1 << 1, /* of each process, not of the device */
+	RAW_SLOTTED = 1 << 2, /* it takes one of the device's slots while it counts */
+	RAW_SLOW = 1 << 3,    /* dear, so read once a second at most; not for a total */
+};
+
+struct raw_counter {
+	const char *name;
+	unsigned int flags;
+	uint64_t code; /* for the source's own use */
+};
+
+struct public_counter {
+	const char *name; /* "gpu.power": its group, a dot, and the rest */
+	const char *unit; /* "%", "B", "B/s", "/s", "W", "MHz", "C", or empty */
+	/* Raw counters, numbers, `seconds` since the last read, + - * / & and parentheses. */
+	const char *formula;
+	const char *description;
+	bool is_default;
+};
+
+/* A generator offers those of @publics whose inputs are all among @raws. */
+struct counter_generator {
+	const char *source;
+	const char *generation; /* NULL in the fallback, for every generation that has no other */
+	const struct raw_counter *raws;
+	size_t raw_count;
+	const struct public_counter *publics;
+	size_t public_count;
+};
+
+/* A traced process that has made a CUDA call or a marker. */
+struct counted_process {
+	uint32_t slot;
+	uint32_t serial;
+	uint32_t pid;	   /* in our pid namespace */
+	uint32_t host_pid; /* in the first one */
+};
+
+struct source_device {
+	char label[DEVICE_LABEL_SIZE]; /* "GPU 0"; empty for what belongs to no device */
+	char generation[32];
+	uint32_t slots; /* how many RAW_SLOTTED counters fit at once; 0 for any number */
+
+	/* The scheduler's, for each read. Both sets are empty if @generator is NULL. */
+	const struct counter_generator *generator;
+	raw_set wanted; /* to be read now */
+	raw_set next;	/* those of them that must count from now until the next read */
+};
+
+/* A source's questions and answers. */
+struct source_pass;
+
+struct counter_source {
+	const char *name;
+	int64_t period_ns; /* the scheduler lengthens it if reading proves dear */
+	/*
+	 * A source runs in a process of its own, where it may hang or crash, unless it is inside:
+	 * then it reads our own memory, and must never block.
+	 */
+	bool is_inside;
+	bool starts_at_zero; /* a process's totals were 0 at the read before its first value */
+
+	/*
+	 * Adds the devices. @context is that of struct counters_options, or NULL when counters are
+	 * only being listed. On failure, says why with source_say(), and gives -ENODEV if this
+	 * machine plainly has nothing of the kind, which is then said only to those who asked.
+	 */
+	int (*open)(struct source_pass *pass, void *context, void **state);
+	/* Puts each wanted value that it can get. An error ends the source. */
+	int (*read)(struct source_pass *pass, void *state);
+	void (*close)(void *state); /* only if it is inside, and optional */
+};
+
+/* In open() or read(). Gives its number, from 0 in order, or -E2BIG. */
+int source_add_device(struct source_pass *pass, const char *label, const char *generation,
+		      unsigned int slots);
+size_t source_devices(const struct source_pass *pass, const struct source_device **devices);
+size_t source_processes(const struct source_pass *pass, const struct counted_process **processes);
+
+/*
+ * The value of raw counter number @raw at @time_ns. @process is one of source_processes(), or
+ * NULL. What is not put is missing; what is not wanted is ignored.
+ */
+void source_put_at(struct source_pass *pass, unsigned int device,
+		   const struct counted_process *process, unsigned int raw, double value,
+		   int64_t time_ns);
+
+static inline void source_put(struct source_pass *pass, unsigned int device,
+			      const struct counted_process *process, unsigned int raw, double value)
+{
+	source_put_at(pass, device, process, raw, value, clock_now());
+}
+
+/* Tells the user of a problem; once, however often it is said. */
+void source_say(struct source_pass *pass, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+#define raw_set_for_each(raw, set)                                                      \
+	for (raw_set rest_ = (set), raw; rest_ && (raw = __builtin_ctzll(rest_), true); \
+	     rest_ &= rest_ - 1)
+
+/* The linker gathers these, so no other file names a source. */
+#define COUNTER_REGISTER(type, list, ...)                                   \
+	static const struct type *const COUNTER_ENTRY(__COUNTER__)          \
+		__attribute__((used, section(list))) = &(const struct type) \
+	{                                                                   \
+		__VA_ARGS__                                                 \
+	}
+#define COUNTER_ENTRY(number) COUNTER_ENTRY_(number)
+#define COUNTER_ENTRY_(number) counter_entry_##number
+
+#define COUNTER_SOURCE(...) COUNTER_REGISTER(counter_source, "counter_sources", __VA_ARGS__)
+#define COUNTER_GENERATOR(source, generation, raws, publics)                                \
+	COUNTER_REGISTER(counter_generator, "counter_generators", source, generation, raws, \
+			 ARRAY_SIZE(raws), publics, ARRAY_SIZE(publics))
