@@ -25,7 +25,7 @@ struct terminal {
 static void quit_as_terminate(int number)
 {
 	(void)number;
-	raise(SIGTERM);
+	kill(getpid(), SIGTERM);
 }
 
 static int colours_start(void)
@@ -50,8 +50,6 @@ int terminal_new(struct terminal **result)
 	if (!terminal)
 		return -ENOMEM;
 	terminal->is_unicode = canvas_adopt_locale();
-	/* Before ncurses, which would otherwise exit from handlers of its own. */
-	interrupt_catch();
 	signal(SIGQUIT, quit_as_terminate);
 	terminal->screen = newterm(NULL, stdout, stdin);
 	if (!terminal->screen || !tigetstr("cup")) {

@@ -26,8 +26,9 @@ enum terminal_key {
 struct terminal;
 
 /*
- * Takes over the screen, and calls interrupt_catch(). Gives -ENOTTY unless standard input and
- * output are a terminal that can move its cursor; it logs why only if TERM is at fault.
+ * Takes over the screen. Gives -ENOTTY unless standard input and output are a terminal that can
+ * move its cursor; it logs why only if TERM is at fault. Call interrupt_catch() or block the
+ * signals first, or ncurses exits from handlers of its own. SIGQUIT becomes SIGTERM.
  */
 int terminal_new(struct terminal **terminal);
 /* Puts the screen back as it was. */
