@@ -9,7 +9,12 @@ KIT_NVCC := nvcc -O2 -Xcompiler -Wall,-Wextra,-Werror
 
 .PHONY: bench-programs gpu-check-programs gpu-check-kit
 
-bench-programs: $(BENCH)/caller $(BENCH)/empty-probes simgpu
+bench-programs: $(BENCH)/caller $(BENCH)/empty-probes $(BENCH)/generate simgpu
+
+$(BENCH)/generate: $(BENCH_SOURCES)/generate.c $(ARCHIVE)
+	$(call msg,CC,$@)
+	$(Q)mkdir -p $(@D)
+	$(Q)$(CC) -std=gnu11 $(WARNINGS) $(CFLAGS) $(LDFLAGS) $(INCLUDES) -o $@ $^ $(LIBRARIES)
 
 $(BENCH)/caller: $(addprefix $(BENCH_SOURCES)/,caller.c actions.c actions.h)
 $(BENCH)/empty-probes: $(BENCH_SOURCES)/empty_probes.c

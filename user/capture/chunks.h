@@ -5,6 +5,9 @@
 
 #include "capture/format.h"
 
+/* Zeroes that follow the data of a chunk, so that a call can be read before its end is checked. */
+#define CHUNK_SLACK 512
+
 struct chunk_survey {
 	int64_t from_ns;
 	int64_t to_ns;
@@ -16,6 +19,8 @@ struct chunk_survey {
 struct chunk {
 	struct chunk_header header;
 	const uint8_t *data; /* header.raw_size bytes, valid until the next chunk is read */
+	uint64_t calls_before;
+	bool is_far; /* past the window: wanted only for what began inside it */
 };
 
 struct chunk_file;
@@ -28,6 +33,11 @@ const struct chunk_survey *chunk_file_survey(const struct chunk_file *file);
 /* A time from which on the file holds at most @calls calls, or just one chunk. */
 int64_t chunk_file_tail_start(struct chunk_file *file, uint64_t calls);
 
+/* From now on, gives only the chunks that this time needs, and some on either side. */
+void chunk_file_narrow(struct chunk_file *file, int64_t from_ns, int64_t to_ns);
+
+/* Does the work of the next call below. It may run while the last chunk is in use. */
+void chunk_file_prepare(struct chunk_file *file);
 int chunk_file_next(struct chunk_file *file, struct chunk *chunk);
 void chunk_file_rewind(struct chunk_file *file);
 

@@ -11,30 +11,38 @@ struct cursor {
 	const uint8_t *end;
 	bool malformed;
 	int64_t last_call_ns;
+	uint64_t calls_read;
+	char *text; /* room for TEXT_SIZE_MAX bytes and a zero */
 };
 
-static inline uint64_t take_long(struct cursor *cursor)
+#define NUMBER_SIZE_MAX 10
+
+/* Reads on whatever the end, which a chunk's slack allows for. */
+static inline uint64_t number_take(const uint8_t **from)
 {
-	uint64_t value = 0;
+	const uint8_t *at = *from;
+	uint64_t value = *at++;
 
-	for (unsigned int shift = 0; shift < 64 && cursor->at < cursor->end; shift += 7) {
-		const uint8_t byte = *cursor->at++;
-
-		value |= (uint64_t)(byte & 0x7f) << shift;
-		if (byte < 0x80)
-			return value;
+	if (value >= 0x80) {
+		value &= 0x7f;
+#pragma GCC unroll 9
+		for (unsigned int shift = 7; shift < 64; shift += 7) {
+			value |= (uint64_t)(*at & 0x7f) << shift;
+			if (*at++ < 0x80)
+				break;
+		}
 	}
-	cursor->malformed = true;
-	return 0;
+	*from = at;
+	return value;
 }
 
 static inline uint64_t take(struct cursor *cursor, uint64_t most)
 {
-	const uint64_t value =
-		cursor->at < cursor->end && *cursor->at < 0x80 ? *cursor->at++ : take_long(cursor);
+	const uint64_t value = number_take(&cursor->at);
 
-	if (value <= most)
+	if (value <= most && cursor->at <= cursor->end)
 		return value;
+	cursor->at = cursor->end;
 	cursor->malformed = true;
 	return 0;
 }

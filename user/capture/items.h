@@ -82,7 +82,7 @@ enum call_flag {
 struct call {
 	struct call_kind *kind;
 	struct kernel_name *kernel; /* of a launch, else NULL */
-	uint64_t correlation;	    /* from the reader: its place among the calls, from 1 */
+	uint64_t correlation;	    /* from the reader: no other call has it, and it is not 0 */
 	int64_t start_ns;
 	int64_t end_ns;
 	int32_t result;

@@ -1,32 +1,40 @@
 #include "capture/reader.h"
 
 #include <errno.h>
-#include <string.h>
 
-#include "base/table.h"
-#include "base/vector.h"
+#include "base/workers.h"
+#include "capture/roster.h"
 #include "capture/segment.h"
 
-#define LIVE_PROCESSES_MAX 65536
-#define LABEL_LENGTH_MAX 4096
+#define MALFORMED "a record is malformed"
+
+/* The head of a chunk, or the records of one process in it. */
+struct passage {
+	struct cursor cursor;
+	const struct process *process;
+	uint32_t tid;
+	bool is_run;
+
+	/* What a thread leaves for capture_reader_share(). */
+	int result;
+	bool has_ended;
+	bool runs_on;
+	int64_t end_ns;
+};
 
 struct capture_reader {
 	struct chunk_file *chunks;
 	struct capture_info info;
 	uint32_t version;
-	struct table processes;
-	struct table pid_holders;
-	uint32_t pids_made_up;
-	struct process *ended;
-	uint32_t ending_at; /* past the last chunk: how far ending the processes has come */
-	bool past_chunks;
-
-	/* Of the chunk. */
-	struct cursor cursor;
-	const struct process *process;
-	uint32_t tid;
-
+	int64_t to_ns; /* of the window */
+	struct roster roster;
 	struct segment segment;
+
+	struct chunk chunk;
+	struct passage head;
+	VECTOR(struct passage) runs;
+	size_t runs_read;
+	char text[TEXT_SIZE_MAX + 1];
 };
 
 static void read_info(struct cursor *cursor, struct capture_info *info)
@@ -41,128 +49,147 @@ static void read_info(struct cursor *cursor, struct capture_info *info)
 	take_text(cursor, info->kernel, sizeof(info->kernel));
 }
 
-struct pid_holder {
-	uint32_t lineage;
-	uint32_t shown_pid;
-};
-
-/* Perfetto knows a process by its pid alone, and would run two together. */
-static int choose_shown_pid(struct capture_reader *reader, struct process *process)
+static int serial_compare(const void *left, const void *right)
 {
-	const bool is_new = !table_get(&reader->pid_holders, process->pid);
-	struct pid_holder *holder =
-		table_get_or_new(&reader->pid_holders, process->pid, sizeof(*holder));
+	const struct passage *a = left, *b = right;
 
-	if (!holder)
-		return -ENOMEM;
-	if (is_new)
-		holder->shown_pid = process->pid;
-	else if (holder->lineage != process->lineage)
-		holder->shown_pid = PID_MAX + ++reader->pids_made_up;
-	holder->lineage = process->lineage;
-	process->shown_pid = holder->shown_pid;
+	return COMPARE(a->process->serial, b->process->serial);
+}
+
+/* Runs fill the rest of the chunk. The tag of the first has been read. */
+static int read_runs(struct capture_reader *reader, struct cursor *cursor)
+{
+	do {
+		struct passage run = { .cursor = *cursor, .is_run = true };
+		bool is_wanted;
+		size_t size;
+
+		run.process = table_get(&reader->roster.processes, take(cursor, UINT32_MAX));
+		run.cursor.last_call_ns = reader->chunk.header.from_ns;
+		cursor->calls_read += take(cursor, CHUNK_SIZE_MAX);
+		is_wanted = take_time(cursor, 0) <= reader->to_ns || !reader->chunk.is_far;
+		size = take(cursor, CHUNK_SIZE_MAX);
+		cursor->malformed |= !run.process || size > (size_t)(cursor->end - cursor->at);
+		if (cursor->malformed)
+			return 0;
+		run.cursor.at = cursor->at;
+		run.cursor.end = cursor->at += size;
+		if (is_wanted && vector_push(&reader->runs, run))
+			return -ENOMEM;
+	} while (cursor->at < cursor->end && take(cursor, TAG_RUN) == TAG_RUN);
+	vector_sort(&reader->runs, serial_compare);
+	for (size_t i = 1; i < reader->runs.count; i++)
+		cursor->malformed |=
+			reader->runs.items[i].process == reader->runs.items[i - 1].process;
+	cursor->malformed |= cursor->at < cursor->end;
 	return 0;
 }
 
-static int read_process(struct capture_reader *reader, struct item *item)
+static int64_t item_start(const struct item *item)
 {
-	struct cursor *cursor = &reader->cursor;
-	struct process head = { .host = "" }, *process;
-	const char **const texts[] = { &head.name, &head.command, &head.cgroup, &head.container,
-				       &head.host };
-	const size_t count = ARRAY_SIZE(texts) - (reader->version == 1);
-	char *space = reader->segment.text;
-	size_t size;
-
-	head.serial = take(cursor, UINT32_MAX);
-	head.lineage = take(cursor, UINT32_MAX);
-	head.pid = take(cursor, PID_MAX);
-	head.inner_pid = take(cursor, PID_MAX);
-	head.rank = (int32_t)zigzag_decode(take(cursor, UINT32_MAX));
-	head.attached_ns = take_time(cursor, 0);
-	size = take_texts(cursor, texts, count, LABEL_LENGTH_MAX, space);
-	if (reader->version > 1) {
-		head.parent = take(cursor, UINT32_MAX);
-		head.clock_error_ns = take_time(cursor, 0);
-	}
-	/* Each segment defines it again. */
-	if (cursor->malformed || table_get(&reader->processes, head.serial))
+	switch (item->type) {
+	case ITEM_CALL:
+		return item->call.start_ns;
+	case ITEM_MARKER:
+		return item->marker.flags & MARKER_IS_REPEAT ? INT64_MAX : item->marker.time_ns;
+	case ITEM_ACTIVITY:
+		return item->activity.start_ns;
+	case ITEM_GAP:
+		return item->gap.from_ns;
+	case ITEM_SAMPLE:
+		return item->sample.time_ns;
+	case ITEM_STATE:
+		return item->state.from_ns;
+	case ITEM_COVERAGE:
+		return item->coverage.from_ns;
+	case ITEM_READING:
+		return item->reading.time_ns - item->reading.span_ns;
+	default:
 		return 0;
-	if (reader->processes.count >= LIVE_PROCESSES_MAX)
-		return -E2BIG;
-	if (choose_shown_pid(reader, &head))
-		return -ENOMEM;
-	process = table_get_or_new(&reader->processes, head.serial, sizeof(head) + size);
-	if (!process)
-		return -ENOMEM;
-	memcpy(process + 1, space, size);
-	for (size_t i = 0; i < count; i++)
-		*texts[i] = (const char *)(process + 1) + (*texts[i] - space);
-	*process = head;
-	item->type = ITEM_PROCESS;
-	item->process = process;
+	}
+}
+
+/* The records that may stand in a run, which change nothing of @reader. 1 if it makes an item. */
+static inline int read_event(const struct capture_reader *reader, struct passage *passage,
+			     uint64_t tag, struct item *item)
+{
+	struct cursor *cursor = &passage->cursor;
+	const bool is_owned = tag != TAG_NOTE && tag != TAG_DEVICE_READING;
+
+	if (tag == TAG_SWITCH) {
+		passage->tid = take(cursor, PID_MAX);
+		return 0;
+	}
+	item->process = is_owned ? passage->process : NULL;
+	item->tid = passage->tid;
+	cursor->malformed |= is_owned ? !passage->process : passage->is_run;
+	if (tag != TAG_PROCESS_END) {
+		segment_read(&reader->segment, cursor, tag, item);
+		return !reader->chunk.is_far || cursor->malformed ||
+		       item_start(item) <= reader->to_ns;
+	}
+	item->type = ITEM_PROCESS_END;
+	item->end_ns = take_time(cursor, 0);
+	item->outlived_capture = reader->version > 1 && take(cursor, 1);
+	passage->process = NULL;
 	return 1;
 }
 
-static void process_end(struct capture_reader *reader, struct item *item, int64_t end_ns,
-			bool runs_on)
+static int read_head_record(struct capture_reader *reader, struct item *item)
 {
-	item->type = ITEM_PROCESS_END;
-	item->end_ns = end_ns;
-	item->outlived_capture = runs_on;
-	reader->ended = table_remove(&reader->processes, item->process->serial);
-	reader->process = NULL;
-}
-
-/* Returns 1 if the record makes an item. */
-static int read_record(struct capture_reader *reader, struct item *item)
-{
-	struct cursor *cursor = &reader->cursor;
+	struct cursor *cursor = &reader->head.cursor;
 	const uint64_t tag = take(cursor, UINT32_MAX);
-	int64_t end_ns;
-	int result;
 
-	item->process = reader->process;
-	item->tid = reader->tid;
 	switch (tag) {
 	case TAG_INFO:
 		read_info(cursor, &(struct capture_info){});
 		return 0;
 	case TAG_PROCESS:
-		return read_process(reader, item);
+		return roster_read(&reader->roster, cursor, reader->version, item);
+	case TAG_KIND:
+	case TAG_KERNEL:
+	case TAG_PLACE:
+	case TAG_STACK:
+	case TAG_COUNTER:
+		return segment_define(&reader->segment, cursor, tag);
+	case TAG_RUN:
+		return read_runs(reader, cursor);
 	case TAG_SWITCH:
-		reader->process = table_get(&reader->processes, take(cursor, UINT32_MAX));
-		reader->tid = take(cursor, PID_MAX);
-		return 0;
-	case TAG_PROCESS_END:
-		end_ns = take_time(cursor, 0);
-		cursor->malformed |= !item->process;
-		if (item->process)
-			process_end(reader, item, end_ns, reader->version > 1 && take(cursor, 1));
-		return 1;
-	case TAG_NOTE:
-	case TAG_DEVICE_READING:
-		item->process = NULL;
-		return segment_read(&reader->segment, cursor, tag, item);
+		/* Version 1 has no runs. */
+		reader->head.process =
+			table_get(&reader->roster.processes, take(cursor, UINT32_MAX));
+		/* fall through */
 	default:
-		result = segment_read(&reader->segment, cursor, tag, item);
-		cursor->malformed |= result > 0 && !item->process;
-		return result;
+		return read_event(reader, &reader->head, tag, item);
 	}
+}
+
+/* Gives 0 at the end of the passage, and where it is malformed. */
+static inline int run_next(const struct capture_reader *reader, struct passage *run,
+			   struct item *item)
+{
+	struct cursor *cursor = &run->cursor;
+
+	while (cursor->at < cursor->end && !cursor->malformed)
+		if (read_event(reader, run, take(cursor, UINT32_MAX), item))
+			return !cursor->malformed;
+	return 0;
 }
 
 static int read_chunk(struct capture_reader *reader)
 {
-	struct chunk chunk;
-	const int more = chunk_file_next(reader->chunks, &chunk);
+	const struct chunk *chunk = &reader->chunk;
+	const int more = chunk_file_next(reader->chunks, &reader->chunk);
 
 	if (more <= 0)
 		return more;
-	reader->cursor.at = chunk.data;
-	reader->cursor.end = chunk.data + chunk.header.raw_size;
-	reader->cursor.last_call_ns = chunk.header.from_ns;
-	reader->process = NULL;
-	if (chunk.header.flags & CHUNK_STARTS_SEGMENT)
+	reader->head = (struct passage){ .cursor = { .at = chunk->data,
+						     .end = chunk->data + chunk->header.raw_size,
+						     .last_call_ns = chunk->header.from_ns,
+						     .calls_read = chunk->calls_before,
+						     .text = reader->text } };
+	reader->runs.count = reader->runs_read = 0;
+	if (chunk->header.flags & CHUNK_STARTS_SEGMENT)
 		segment_begin(&reader->segment);
 	return 1;
 }
@@ -170,67 +197,159 @@ static int read_chunk(struct capture_reader *reader)
 /* Ends the processes that outlived the capture. */
 static int end_survivor(struct capture_reader *reader, struct item *item)
 {
-	const struct table *processes = &reader->processes;
-
-	if (!processes->count)
-		return 0;
-	while (!processes->entries[reader->ending_at].value)
-		reader->ending_at = (reader->ending_at + 1) % processes->capacity;
-	item->process = processes->entries[reader->ending_at].value;
-	process_end(reader, item, chunk_file_survey(reader->chunks)->to_ns, true);
-	return 1;
+	*item = (struct item){ .type = ITEM_PROCESS_END,
+			       .process = roster_any(&reader->roster),
+			       .end_ns = chunk_file_survey(reader->chunks)->to_ns,
+			       .outlived_capture = true };
+	return !!item->process;
 }
 
-int capture_reader_next(struct capture_reader *reader, struct item *item)
+#define RUNS_ARE_NEXT 2
+
+/* The next item that is in no run, unless a run comes first. */
+static int head_next(struct capture_reader *reader, struct item *item)
 {
+	const struct cursor *cursor = &reader->head.cursor;
 	int result = 0;
 
-	if (reader->ended) {
-		free(reader->ended);
-		reader->ended = NULL;
-	}
-	while (!result && !reader->past_chunks) {
-		if (reader->cursor.at < reader->cursor.end) {
-			result = read_record(reader, item);
-			if (reader->cursor.malformed)
-				return chunk_file_refuse(reader->chunks, "a record is malformed");
+	while (!result) {
+		if (reader->runs_read < reader->runs.count)
+			return RUNS_ARE_NEXT;
+		if (cursor->at < cursor->end) {
+			result = read_head_record(reader, item);
+			if (cursor->malformed)
+				return chunk_file_refuse(reader->chunks, MALFORMED);
 			continue;
 		}
 		result = read_chunk(reader);
-		reader->past_chunks = !result;
-		result = MIN(result, 0);
+		result = result ? MIN(result, 0) : end_survivor(reader, item) ?: -ENODATA;
 	}
 	if (result == -E2BIG)
 		return chunk_file_refuse(reader->chunks,
 					 "it has more names or processes than a tracer writes");
-	return result ?: end_survivor(reader, item);
+	if (result > 0 && item->type == ITEM_PROCESS_END)
+		roster_end(&reader->roster, item->process);
+	return result == -ENODATA ? 0 : result;
+}
+
+int capture_reader_next(struct capture_reader *reader, struct item *item)
+{
+	int result;
+
+	while ((result = head_next(reader, item)) == RUNS_ARE_NEXT) {
+		struct passage *run = &reader->runs.items[reader->runs_read];
+
+		if (run_next(reader, run, item)) {
+			if (item->type == ITEM_PROCESS_END)
+				roster_end(&reader->roster, item->process);
+			return 1;
+		}
+		if (run->cursor.malformed)
+			return chunk_file_refuse(reader->chunks, MALFORMED);
+		reader->runs_read++;
+	}
+	return result;
+}
+
+struct sharing {
+	struct capture_reader *reader;
+	item_visitor *visit;
+	void *context;
+};
+
+static void run_visit(void *context, size_t job)
+{
+	const struct sharing *sharing = context;
+	const struct capture_reader *reader = sharing->reader;
+	char text[TEXT_SIZE_MAX + 1];
+	struct passage run;
+	struct item item;
+
+	if (!job) {
+		chunk_file_prepare(reader->chunks);
+		return;
+	}
+	run = reader->runs.items[job - 1];
+	run.cursor.text = text;
+	while (!run.result && run_next(reader, &run, &item)) {
+		if (item.type != ITEM_PROCESS_END) {
+			run.result = sharing->visit(sharing->context, &item);
+			continue;
+		}
+		run.has_ended = true;
+		run.end_ns = item.end_ns;
+		run.runs_on = item.outlived_capture;
+	}
+	run.process = reader->runs.items[job - 1].process;
+	run.cursor.text = NULL;
+	reader->runs.items[job - 1] = run;
+}
+
+static int runs_share(struct sharing *sharing, struct workers *workers)
+{
+	struct capture_reader *reader = sharing->reader;
+
+	workers_run(workers, reader->runs.count + 1, run_visit, sharing);
+	reader->runs_read = reader->runs.count;
+	vector_for_each(run, &reader->runs) {
+		int error = run->cursor.malformed ? chunk_file_refuse(reader->chunks, MALFORMED) :
+						    run->result;
+
+		if (!error && run->has_ended) {
+			roster_end(&reader->roster, run->process);
+			error = sharing->visit(sharing->context,
+					       &(struct item){ ITEM_PROCESS_END, run->process,
+							       .end_ns = run->end_ns,
+							       .outlived_capture = run->runs_on });
+		}
+		if (error)
+			return error;
+	}
+	return 0;
+}
+
+int capture_reader_share(struct capture_reader *reader, item_visitor *visit, void *context)
+{
+	struct sharing sharing = { reader, visit, context };
+	struct workers *workers = workers_new();
+	int result = workers ? 0 : -ENOMEM;
+	struct item item;
+
+	capture_reader_rewind(reader);
+	while (!result && (result = head_next(reader, &item)) > 0)
+		result = result == RUNS_ARE_NEXT ? runs_share(&sharing, workers) :
+						   visit(context, &item);
+	workers_free(workers);
+	return result;
 }
 
 void capture_reader_rewind(struct capture_reader *reader)
 {
 	chunk_file_rewind(reader->chunks);
-	table_clear(&reader->processes, free);
-	table_clear(&reader->pid_holders, free);
-	reader->cursor.at = reader->cursor.end = NULL;
-	reader->pids_made_up = 0;
-	reader->segment.calls_read = reader->ending_at = 0;
-	reader->past_chunks = false;
+	roster_clear(&reader->roster);
+	reader->head = (struct passage){};
+	reader->runs.count = reader->runs_read = 0;
+}
+
+void capture_reader_narrow(struct capture_reader *reader, int64_t from_ns, int64_t to_ns)
+{
+	reader->to_ns = to_ns;
+	chunk_file_narrow(reader->chunks, from_ns, to_ns);
+	capture_reader_rewind(reader);
 }
 
 static int capture_reader_begin(struct capture_reader *reader)
 {
+	struct cursor *cursor = &reader->head.cursor;
 	const int more = read_chunk(reader);
 
 	if (more < 0)
 		return more;
 	reader->info.start_ns = chunk_file_survey(reader->chunks)->from_ns;
 	reader->version = chunk_file_survey(reader->chunks)->version;
-	take(&reader->cursor, TAG_INFO);
-	if (!reader->cursor.malformed)
-		read_info(&reader->cursor, &reader->info);
-	return reader->cursor.malformed ?
-		       chunk_file_refuse(reader->chunks, "a record is malformed") :
-		       0;
+	take(cursor, TAG_INFO);
+	read_info(cursor, &reader->info);
+	return cursor->malformed ? chunk_file_refuse(reader->chunks, MALFORMED) : 0;
 }
 
 int capture_reader_new(int descriptor, const char *path, struct capture_reader **result)
@@ -257,9 +376,8 @@ void capture_reader_free(struct capture_reader *reader)
 		return;
 	chunk_file_free(reader->chunks);
 	segment_clear(&reader->segment);
-	table_clear(&reader->processes, free);
-	table_clear(&reader->pid_holders, free);
-	free(reader->ended);
+	roster_clear(&reader->roster);
+	vector_free(&reader->runs);
 	free(reader);
 }
 

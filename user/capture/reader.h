@@ -24,3 +24,19 @@ struct chunk_file *capture_reader_chunks(const struct capture_reader *reader);
  */
 int capture_reader_next(struct capture_reader *reader, struct item *item);
 void capture_reader_rewind(struct capture_reader *reader);
+
+/*
+ * Rewinds, and from now on gives only what overlaps this time, and as much around it as a timeline
+ * needs: the cost goes by the window. A process then looks as if it had been attached to late.
+ */
+void capture_reader_narrow(struct capture_reader *reader, int64_t from_ns, int64_t to_ns);
+
+/* Returns 0, or an error that stops the reading. */
+typedef int item_visitor(void *context, const struct item *item);
+
+/*
+ * Visits every item from the start, on several threads. Those of one process come in order, one at
+ * a time. While an ITEM_PROCESS, an ITEM_PROCESS_END or an item of no process is visited, no other
+ * is.
+ */
+int capture_reader_share(struct capture_reader *reader, item_visitor *visit, void *context);

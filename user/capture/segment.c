@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <math.h>
 
+#include "capture/chunks.h"
+
 /* What the number @id stands for. */
 #define look_up(cursor, vector, id) \
 	((id) < (vector)->count ? (vector)->items[id] : ((cursor)->malformed = true, NULL))
@@ -41,8 +43,8 @@ static int read_kernel(struct segment *segment, struct cursor *cursor)
 {
 	struct kernel_name *known;
 
-	take_text(cursor, segment->text, sizeof(segment->text));
-	return dictionary_kernel(segment->dictionary, segment->text, &known) ?:
+	take_text(cursor, cursor->text, TEXT_SIZE_MAX + 1);
+	return dictionary_kernel(segment->dictionary, cursor->text, &known) ?:
 		       vector_push(&segment->kernels, known);
 }
 
@@ -52,7 +54,7 @@ static int read_place(struct segment *segment, struct cursor *cursor)
 	const char **const texts[] = { &place.function, &place.file, &place.module };
 
 	place.line = take(cursor, UINT32_MAX);
-	take_texts(cursor, texts, ARRAY_SIZE(texts), PLACE_TEXT_MAX, segment->text);
+	take_texts(cursor, texts, ARRAY_SIZE(texts), PLACE_TEXT_MAX, cursor->text);
 	return dictionary_place(segment->dictionary, &place, &known) ?:
 		       vector_push(&segment->places, known);
 }
@@ -76,44 +78,57 @@ static int read_counter(struct segment *segment, struct cursor *cursor)
 	const char **const texts[] = { &counter.name,	     &counter.unit,   &counter.source,
 				       &counter.description, &counter.device, &counter.host };
 
-	take_texts(cursor, texts, ARRAY_SIZE(texts), COUNTER_TEXT_MAX, segment->text);
+	take_texts(cursor, texts, ARRAY_SIZE(texts), COUNTER_TEXT_MAX, cursor->text);
 	return dictionary_counter(segment->dictionary, &counter, &known) ?:
 		       vector_push(&segment->counters, known);
 }
 
-static void read_call(struct segment *segment, struct cursor *cursor, uint64_t kind,
+/* Most of a capture is calls. They are read with no test of each value, but one of them all. */
+static void read_call(const struct segment *segment, struct cursor *cursor, uint64_t kind,
 		      struct call *call)
 {
-	const uint64_t flags = take(cursor, (uint64_t)UINT32_MAX << CALL_INNER_SHIFT);
-	const uint64_t result = flags & CALL_HAS_RESULT ? take(cursor, UINT32_MAX) : 0;
-	const uint64_t kernel = flags & CALL_HAS_KERNEL ? take(cursor, UINT32_MAX) + 1 : 0;
+	const uint8_t *at = cursor->at;
+	const uint64_t flags = number_take(&at);
+	const uint64_t result = flags & CALL_HAS_RESULT ? number_take(&at) : 0;
+	const uint64_t kernel = flags & CALL_HAS_KERNEL ? number_take(&at) : 0;
+	const uint64_t present = number_take(&at);
+	uint64_t step, duration;
 
-	if (kind >= segment->kinds.count || kernel > segment->kernels.count) {
+	if (kind >= segment->kinds.count || present >> FIELD_COUNT ||
+	    (result | flags >> CALL_INNER_SHIFT) > UINT32_MAX ||
+	    ((flags & CALL_HAS_KERNEL) && kernel >= segment->kernels.count)) {
 		cursor->malformed = true;
 		return;
 	}
 	call->kind = segment->kinds.items[kind];
-	call->kernel = kernel ? segment->kernels.items[kernel - 1] : NULL;
-	call->correlation = ++segment->calls_read;
+	call->kernel = flags & CALL_HAS_KERNEL ? segment->kernels.items[kernel] : NULL;
+	call->correlation = ++cursor->calls_read;
 	call->result = (int32_t)result;
 	call->flags = flags & CALL_FLAG_MASK;
 	call->inner_calls = flags >> CALL_INNER_SHIFT;
-	call->present = take(cursor, (1U << FIELD_COUNT) - 1);
-	for (uint32_t rest = call->present; rest; rest &= rest - 1)
-		call->fields[__builtin_ctz(rest)] = take(cursor, UINT64_MAX);
-	take_span(cursor, &call->start_ns, &call->end_ns);
-	cursor->malformed |= call_field(call, FIELD_DIRECTION) >= DIRECTION_COUNT;
+	call->present = present;
+	for (uint32_t rest = present; rest; rest &= rest - 1)
+		call->fields[__builtin_ctz(rest)] = number_take(&at);
+	step = number_take(&at);
+	duration = number_take(&at);
+	call->start_ns = (int64_t)((uint64_t)cursor->last_call_ns + zigzag_decode(step));
+	cursor->last_call_ns = call->end_ns = (int64_t)(call->start_ns + duration);
+	cursor->malformed |= at > cursor->end || (uint64_t)call->start_ns > TIME_MAX ||
+			     duration > TIME_MAX - (uint64_t)call->start_ns ||
+			     call_field(call, FIELD_DIRECTION) >= DIRECTION_COUNT;
+	cursor->at = at;
 }
+_Static_assert((FIELD_COUNT + 7) * NUMBER_SIZE_MAX <= CHUNK_SLACK, "a call may pass the slack");
 
-static void read_marker(struct segment *segment, struct cursor *cursor, struct marker *marker)
+static void read_marker(struct cursor *cursor, struct marker *marker)
 {
 	char *name;
 
 	marker->op = take(cursor, MARKER_OP_COUNT - 1);
 	marker->source = take(cursor, SOURCE_COUNT - 1);
 	marker->flags = take(cursor, MARKER_FLAGS);
-	marker->domain = segment->text;
-	marker->name = name = take_text(cursor, segment->text, MARKER_TEXT_MAX + 1) + 1;
+	marker->domain = cursor->text;
+	marker->name = name = take_text(cursor, cursor->text, MARKER_TEXT_MAX + 1) + 1;
 	take_text(cursor, name, MARKER_TEXT_MAX + 1);
 	marker->id = take(cursor, UINT64_MAX);
 	marker->value = take(cursor, UINT64_MAX);
@@ -121,7 +136,8 @@ static void read_marker(struct segment *segment, struct cursor *cursor, struct m
 	cursor->last_call_ns = marker->time_ns;
 }
 
-static void read_activity(struct segment *segment, struct cursor *cursor, struct activity *activity)
+static void read_activity(const struct segment *segment, struct cursor *cursor,
+			  struct activity *activity)
 {
 	uint64_t kernel, submitted;
 
@@ -149,17 +165,17 @@ static void read_coverage(struct cursor *cursor, struct coverage *coverage)
 	coverage->lost = take(cursor, 1ULL << 48);
 }
 
-static void read_gap(struct segment *segment, struct cursor *cursor, struct gap *gap)
+static void read_gap(struct cursor *cursor, struct gap *gap)
 {
 	gap->from_ns = take_time(cursor, 0);
 	gap->to_ns = take_time(cursor, gap->from_ns);
 	gap->lost = take(cursor, 1ULL << 48);
 	gap->flags = take(cursor, GAP_FLAGS);
-	take_text(cursor, segment->text, sizeof(segment->text));
-	gap->file = segment->text;
+	take_text(cursor, cursor->text, TEXT_SIZE_MAX + 1);
+	gap->file = cursor->text;
 }
 
-static void read_sample(struct segment *segment, struct cursor *cursor, struct sample *sample)
+static void read_sample(const struct segment *segment, struct cursor *cursor, struct sample *sample)
 {
 	uint64_t stack;
 	int64_t end_ns;
@@ -171,7 +187,8 @@ static void read_sample(struct segment *segment, struct cursor *cursor, struct s
 	sample->length_ns = end_ns - sample->time_ns;
 }
 
-static void read_reading(struct segment *segment, struct cursor *cursor, struct reading *reading)
+static void read_reading(const struct segment *segment, struct cursor *cursor,
+			 struct reading *reading)
 {
 	const uint64_t id = take(cursor, UINT32_MAX);
 	int64_t from_ns;
@@ -184,13 +201,8 @@ static void read_reading(struct segment *segment, struct cursor *cursor, struct 
 	reading->span_ns = reading->time_ns - from_ns;
 }
 
-int segment_read(struct segment *segment, struct cursor *cursor, uint64_t tag, struct item *item)
+int segment_define(struct segment *segment, struct cursor *cursor, uint64_t tag)
 {
-	if (tag >= TAG_CALL) {
-		item->type = ITEM_CALL;
-		read_call(segment, cursor, tag - TAG_CALL, &item->call);
-		return 1;
-	}
 	switch (tag) {
 	case TAG_KIND:
 		return read_kind(segment, cursor);
@@ -200,16 +212,28 @@ int segment_read(struct segment *segment, struct cursor *cursor, uint64_t tag, s
 		return read_place(segment, cursor);
 	case TAG_STACK:
 		return read_stack(segment, cursor);
-	case TAG_COUNTER:
+	default:
 		return read_counter(segment, cursor);
+	}
+}
+
+void segment_read(const struct segment *segment, struct cursor *cursor, uint64_t tag,
+		  struct item *item)
+{
+	if (tag >= TAG_CALL) {
+		item->type = ITEM_CALL;
+		read_call(segment, cursor, tag - TAG_CALL, &item->call);
+		return;
+	}
+	switch (tag) {
 	case TAG_NOTE:
 		item->type = ITEM_NOTE;
-		item->note = segment->text;
-		take_text(cursor, segment->text, sizeof(segment->text));
+		item->note = cursor->text;
+		take_text(cursor, cursor->text, TEXT_SIZE_MAX + 1);
 		break;
 	case TAG_MARKER:
 		item->type = ITEM_MARKER;
-		read_marker(segment, cursor, &item->marker);
+		read_marker(cursor, &item->marker);
 		break;
 	case TAG_ACTIVITY:
 		item->type = ITEM_ACTIVITY;
@@ -221,7 +245,7 @@ int segment_read(struct segment *segment, struct cursor *cursor, uint64_t tag, s
 		break;
 	case TAG_GAP:
 		item->type = ITEM_GAP;
-		read_gap(segment, cursor, &item->gap);
+		read_gap(cursor, &item->gap);
 		break;
 	case TAG_SAMPLE:
 		item->type = ITEM_SAMPLE;
@@ -251,5 +275,4 @@ int segment_read(struct segment *segment, struct cursor *cursor, uint64_t tag, s
 	default:
 		cursor->malformed = true;
 	}
-	return 1;
 }

@@ -7,18 +7,20 @@
 
 struct segment {
 	struct dictionary *dictionary;
-	uint64_t calls_read;
+
 	VECTOR(struct call_kind *) kinds;
 	VECTOR(struct kernel_name *) kernels;
 	VECTOR(struct place *) places;
 	VECTOR(struct stack *) stacks;
 	VECTOR(struct counter *) counters;
-	char text[TEXT_SIZE_MAX + 1];
 };
 
 /* Forgets the definitions. */
 void segment_begin(struct segment *segment);
 void segment_clear(struct segment *segment);
 
-/* Reads the values of a record with this tag. Returns 1 if they make an item's type and content. */
-int segment_read(struct segment *segment, struct cursor *cursor, uint64_t tag, struct item *item);
+/* These read the values of a record with this tag. The second fills in an item's type and content.
+ */
+int segment_define(struct segment *segment, struct cursor *cursor, uint64_t tag);
+void segment_read(const struct segment *segment, struct cursor *cursor, uint64_t tag,
+		  struct item *item);

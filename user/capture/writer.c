@@ -4,22 +4,18 @@
 #include <math.h>
 #include <string.h>
 #include <zlib.h>
-#include <zstd.h>
 
-#include "base/clock.h"
 #include "base/output_file.h"
-#include "base/vector.h"
+#include "capture/packer.h"
 
-#define CHUNK_SIZE_USUAL (1 << 20)
-/* An item with all that it can define, each text at its longest. */
-#define ITEM_SIZE_MAX (6 * TEXT_SIZE_MAX)
-#define CHUNK_BUFFER_SIZE (CHUNK_SIZE_USUAL + ITEM_SIZE_MAX)
+/* A reader of a window starts at a segment. Defining things again may add a sixteenth. */
+#define SEGMENT_SIZE_MIN (4 << 20)
+#define SEGMENT_PER_DEFINITION 16
 
 struct capture_writer {
 	struct capture_info info;
 	chunk_sink *sink;
 	void *context;
-	ZSTD_CCtx *compressor;
 
 	uint32_t segment;
 	uint32_t kinds_defined;
@@ -27,79 +23,38 @@ struct capture_writer {
 	uint32_t places_defined;
 	uint32_t stacks_defined;
 	uint32_t counters_defined;
+	uint64_t segment_size;
+	uint64_t repeated_size; /* the part of that which the next would repeat */
 
 	/* Of the open chunk. */
 	unsigned int flags;
-	uint32_t calls;
-	int64_t from_ns;
-	int64_t earliest_ns;
 	int64_t latest_ns;
-	int64_t last_call_ns;
-	uint32_t serial;
-	uint32_t tid;
-	bool switched;
-	uint8_t *at;
-	uint8_t raw[CHUNK_BUFFER_SIZE];
-
-	struct chunk_header header;
-	uint8_t stored[ZSTD_COMPRESSBOUND(CHUNK_BUFFER_SIZE)];
+	struct packer packer;
 };
-
-static inline void put(struct capture_writer *writer, uint64_t value)
-{
-	uint8_t *at = writer->at;
-
-	for (; value >= 0x80; value >>= 7)
-		*at++ = value | 0x80;
-	*at++ = value;
-	writer->at = at;
-}
-
-static void put_text_within(struct capture_writer *writer, const char *text, size_t most)
-{
-	const size_t length = strnlen(text, most);
-
-	put(writer, length);
-	writer->at = mempcpy(writer->at, text, length);
-}
-
-static void put_text(struct capture_writer *writer, const char *text)
-{
-	put_text_within(writer, text, TEXT_SIZE_MAX);
-}
-
-/* The time of an event. */
-static inline void put_span(struct capture_writer *writer, int64_t from_ns, int64_t to_ns)
-{
-	put(writer, zigzag_encode(from_ns - writer->last_call_ns));
-	put(writer, to_ns - from_ns);
-	writer->last_call_ns = to_ns;
-	writer->earliest_ns = MIN(writer->earliest_ns, from_ns);
-}
 
 static void chunk_begin(struct capture_writer *writer, int64_t now_ns, unsigned int flags)
 {
+	struct packer *packer = &writer->packer;
 	const struct capture_info *info = &writer->info;
 
 	writer->flags = flags & CHUNK_STARTS_SEGMENT;
-	writer->calls = 0;
-	writer->from_ns = writer->earliest_ns = writer->latest_ns = writer->last_call_ns = now_ns;
-	writer->switched = false;
-	writer->at = writer->raw;
+	writer->latest_ns = now_ns;
+	packer_open(packer, now_ns);
 	if (!writer->flags)
 		return;
 	writer->segment++;
+	writer->segment_size = writer->repeated_size = 0;
 	writer->kinds_defined = writer->kernels_defined = writer->counters_defined = 0;
 	writer->places_defined = writer->stacks_defined = 0;
-	put(writer, TAG_INFO);
-	put(writer, zigzag_encode(info->wall_offset_ns));
-	put(writer, info->apis);
-	put(writer, info->groups);
-	put(writer, info->call_cost_ns);
-	put(writer, info->inner_cost_ns);
-	put(writer, info->step_cost_ns);
-	put_text(writer, info->host);
-	put_text(writer, info->kernel);
+	put(packer, TAG_INFO);
+	put(packer, zigzag_encode(info->wall_offset_ns));
+	put(packer, info->apis);
+	put(packer, info->groups);
+	put(packer, info->call_cost_ns);
+	put(packer, info->inner_cost_ns);
+	put(packer, info->step_cost_ns);
+	put_text(packer, info->host, sizeof(info->host) - 1);
+	put_text(packer, info->kernel, sizeof(info->kernel) - 1);
 }
 
 struct capture_writer *capture_writer_new(const struct capture_info *info, chunk_sink *sink,
@@ -112,18 +67,18 @@ struct capture_writer *capture_writer_new(const struct capture_info *info, chunk
 	writer->info = *info;
 	writer->sink = sink;
 	writer->context = context;
-	writer->compressor = ZSTD_createCCtx();
+	if (packer_init(&writer->packer)) {
+		capture_writer_free(writer);
+		return NULL;
+	}
 	chunk_begin(writer, info->start_ns, CHUNK_STARTS_SEGMENT);
-	if (writer->compressor)
-		return writer;
-	free(writer);
-	return NULL;
+	return writer;
 }
 
 void capture_writer_free(struct capture_writer *writer)
 {
 	if (writer)
-		ZSTD_freeCCtx(writer->compressor);
+		packer_clear(&writer->packer);
 	free(writer);
 }
 
@@ -144,43 +99,33 @@ void chunk_header_seal(struct chunk_header *header)
 
 int capture_writer_flush(struct capture_writer *writer, int64_t now_ns, unsigned int flags)
 {
-	const size_t raw_size = writer->at - writer->raw;
-	const size_t least = howmany(raw_size, CHUNK_EXPANSION_MAX);
-	size_t size = ZSTD_compressCCtx(writer->compressor, writer->stored, sizeof(writer->stored),
-					writer->raw, raw_size, 1);
+	struct packer *packer = &writer->packer;
+	const int error = packer_close(packer, MAX(now_ns, packer->from_ns),
+				       writer->flags | (flags & CHUNK_IS_LAST));
 
-	if (ZSTD_isError(size))
-		return -ENOMEM;
-	if (size < least) {
-		memset(writer->stored + size, 0, least - size);
-		size = least;
-	}
-	now_ns = MAX(now_ns, writer->from_ns);
-	writer->header = (struct chunk_header){
-		.flags = writer->flags | (flags & CHUNK_IS_LAST),
-		.stored_size = size,
-		.raw_size = raw_size,
-		.calls = writer->calls,
-		.reach_ms = MIN(howmany(writer->from_ns - writer->earliest_ns, MILLISECOND),
-				UINT32_MAX),
-		.from_ns = writer->from_ns,
-		.to_ns = now_ns,
-		.data_crc = crc32(0, writer->stored, size),
-	};
-	chunk_header_seal(&writer->header);
-	chunk_begin(writer, now_ns, flags);
-	return writer->sink(&writer->header, writer->context);
+	if (error)
+		return error;
+	chunk_header_seal(&packer->header);
+	writer->segment_size += packer->header.raw_size;
+	writer->repeated_size += packer->runs.items[0].size;
+	chunk_begin(writer, packer->header.to_ns, flags);
+	return writer->sink(&packer->header, writer->context);
+}
+
+bool capture_writer_wants_segment(const struct capture_writer *writer)
+{
+	return writer->segment_size >=
+	       MAX(SEGMENT_SIZE_MIN, SEGMENT_PER_DEFINITION * writer->repeated_size);
 }
 
 static int chunk_make_room(struct capture_writer *writer)
 {
-	if (writer->at - writer->raw < CHUNK_SIZE_USUAL)
+	if (packer_size(&writer->packer) < CHUNK_SIZE_USUAL)
 		return 0;
 	return capture_writer_flush(writer, writer->latest_ns, 0);
 }
 
-/* True, once per segment, if the caller has to define the thing now. */
-static bool needs_defining(const struct capture_writer *writer, struct definition *definition)
+static bool is_new(const struct capture_writer *writer, struct definition *definition)
 {
 	if (definition->segment == writer->segment)
 		return false;
@@ -188,75 +133,92 @@ static bool needs_defining(const struct capture_writer *writer, struct definitio
 	return true;
 }
 
+/* True, once per segment, if the caller has to define the thing now, outside any run. */
+static bool needs_defining(struct capture_writer *writer, struct definition *definition)
+{
+	if (!is_new(writer, definition))
+		return false;
+	packer_leave(&writer->packer);
+	return true;
+}
+
 static void define_process(struct capture_writer *writer, struct process *process)
 {
+	struct packer *packer = &writer->packer;
+
 	/* Whoever starts reading here has missed what was written about it before. */
 	const int64_t attached_ns =
-		process->definition.segment ? writer->from_ns : process->attached_ns;
+		process->definition.segment ? packer->from_ns : process->attached_ns;
 
 	if (!needs_defining(writer, &process->definition))
 		return;
-	put(writer, TAG_PROCESS);
-	put(writer, process->serial);
-	put(writer, process->lineage);
-	put(writer, process->pid);
-	put(writer, process->inner_pid);
-	put(writer, zigzag_encode(process->rank));
-	put(writer, attached_ns);
-	put_text(writer, process->name);
-	put_text(writer, process->command);
-	put_text(writer, process->cgroup);
-	put_text(writer, process->container);
-	put_text(writer, process->host ?: "");
-	put(writer, process->parent);
-	put(writer, process->clock_error_ns);
+	put(packer, TAG_PROCESS);
+	put(packer, process->serial);
+	put(packer, process->lineage);
+	put(packer, process->pid);
+	put(packer, process->inner_pid);
+	put(packer, zigzag_encode(process->rank));
+	put(packer, attached_ns);
+	put_text(packer, process->name, TEXT_SIZE_MAX);
+	put_text(packer, process->command, TEXT_SIZE_MAX);
+	put_text(packer, process->cgroup, TEXT_SIZE_MAX);
+	put_text(packer, process->container, TEXT_SIZE_MAX);
+	put_text(packer, process->host ?: "", TEXT_SIZE_MAX);
+	put(packer, process->parent);
+	put(packer, process->clock_error_ns);
 }
 
-/* Every item but a note belongs to the process and thread last switched to. */
-static int item_begin(struct capture_writer *writer, struct process *process, uint32_t tid)
+/* Goes after what the item needs has been defined. */
+static inline void owner_enter(struct capture_writer *writer, struct process *process, uint32_t tid)
 {
-	const int error = chunk_make_room(writer);
+	struct packer *packer = &writer->packer;
 
-	if (error)
-		return error;
-	define_process(writer, process);
-	if (!writer->switched || writer->serial != process->serial || writer->tid != tid) {
-		put(writer, TAG_SWITCH);
-		put(writer, writer->serial = process->serial);
-		put(writer, writer->tid = tid);
-		writer->switched = true;
+	if (process->definition.segment != writer->segment)
+		define_process(writer, process);
+	if (!packer_is_in(packer, process->serial))
+		packer_enter(packer, process->serial);
+	if (packer->run->tid != tid) {
+		put(packer, TAG_SWITCH);
+		put(packer, packer->run->tid = tid);
 	}
-	return 0;
 }
 
-static void define_thread(struct capture_writer *writer, struct thread *thread)
+static inline void thread_enter(struct capture_writer *writer, struct process *process,
+				struct thread *thread)
 {
-	if (thread->name[0] && needs_defining(writer, &thread->definition)) {
-		put(writer, TAG_THREAD);
-		put(writer, thread->inner_tid);
-		put(writer, thread->born_ns);
-		put_text(writer, thread->name);
+	struct packer *packer = &writer->packer;
+
+	owner_enter(writer, process, thread->tid);
+	if (thread->name[0] && is_new(writer, &thread->definition)) {
+		put(packer, TAG_THREAD);
+		put(packer, thread->inner_tid);
+		put(packer, thread->born_ns);
+		put_text(packer, thread->name, sizeof(thread->name) - 1);
 	}
 }
 
 static void define_kernel(struct capture_writer *writer, struct kernel_name *kernel)
 {
+	struct packer *packer = &writer->packer;
+
 	if (!kernel || !needs_defining(writer, &kernel->definition))
 		return;
 	kernel->definition.id = writer->kernels_defined++;
-	put(writer, TAG_KERNEL);
-	put_text(writer, kernel->text);
+	put(packer, TAG_KERNEL);
+	put_text(packer, kernel->text, TEXT_SIZE_MAX);
 }
 
 static void define_for_call(struct capture_writer *writer, const struct call *call)
 {
+	struct packer *packer = &writer->packer;
+
 	if (needs_defining(writer, &call->kind->definition)) {
 		call->kind->definition.id = writer->kinds_defined++;
-		put(writer, TAG_KIND);
-		put(writer, call->kind->api);
-		put(writer, call->kind->op);
-		put(writer, call->kind->takes_stream);
-		put_text(writer, call->kind->name);
+		put(packer, TAG_KIND);
+		put(packer, call->kind->api);
+		put(packer, call->kind->op);
+		put(packer, call->kind->takes_stream);
+		put_text(packer, call->kind->name, sizeof(call->kind->name) - 1);
 	}
 	define_kernel(writer, call->kernel);
 }
@@ -264,80 +226,88 @@ static void define_for_call(struct capture_writer *writer, const struct call *ca
 int capture_write_call(struct capture_writer *writer, struct process *process,
 		       struct thread *thread, const struct call *call)
 {
-	const int error = item_begin(writer, process, thread->tid);
+	struct packer *packer = &writer->packer;
+	const int error = chunk_make_room(writer);
 
 	if (error)
 		return error;
-	define_thread(writer, thread);
 	define_for_call(writer, call);
-	put(writer, TAG_CALL + call->kind->definition.id);
-	put(writer, call->flags | (call->result ? CALL_HAS_RESULT : 0) |
+	thread_enter(writer, process, thread);
+	put(packer, TAG_CALL + call->kind->definition.id);
+	put(packer, call->flags | (call->result ? CALL_HAS_RESULT : 0) |
 			    (call->kernel ? CALL_HAS_KERNEL : 0) |
 			    (uint64_t)call->inner_calls << CALL_INNER_SHIFT);
 	if (call->result)
-		put(writer, (uint32_t)call->result);
+		put(packer, (uint32_t)call->result);
 	if (call->kernel)
-		put(writer, call->kernel->definition.id);
-	put(writer, call->present);
+		put(packer, call->kernel->definition.id);
+	put(packer, call->present);
 	for (uint32_t rest = call->present; rest; rest &= rest - 1)
-		put(writer, call->fields[__builtin_ctz(rest)]);
-	put_span(writer, call->start_ns, call->end_ns);
+		put(packer, call->fields[__builtin_ctz(rest)]);
+	put_span(packer, call->start_ns, call->end_ns);
 	writer->latest_ns = MAX(writer->latest_ns, call->end_ns);
-	writer->calls++;
+	packer->run->calls++;
+	packer->events++;
 	return 0;
 }
 
 int capture_write_marker(struct capture_writer *writer, struct process *process,
 			 struct thread *thread, const struct marker *marker)
 {
-	const int error = item_begin(writer, process, thread->tid);
+	struct packer *packer = &writer->packer;
+	const int error = chunk_make_room(writer);
 
 	if (error)
 		return error;
-	define_thread(writer, thread);
-	put(writer, TAG_MARKER);
-	put(writer, marker->op);
-	put(writer, marker->source);
-	put(writer, marker->flags);
-	put_text(writer, marker->domain);
-	put_text(writer, marker->name);
-	put(writer, marker->id);
-	put(writer, marker->value);
-	put(writer, zigzag_encode(marker->time_ns - writer->last_call_ns));
-	writer->last_call_ns = marker->time_ns;
-	writer->earliest_ns = MIN(writer->earliest_ns, marker->time_ns);
+	thread_enter(writer, process, thread);
+	put(packer, TAG_MARKER);
+	put(packer, marker->op);
+	put(packer, marker->source);
+	put(packer, marker->flags);
+	put_text(packer, marker->domain, TEXT_SIZE_MAX);
+	put_text(packer, marker->name, TEXT_SIZE_MAX);
+	put(packer, marker->id);
+	put(packer, marker->value);
+	put_step(packer, marker->time_ns);
+	if (!(marker->flags & MARKER_IS_REPEAT))
+		packer_reach(packer, marker->time_ns);
+	else
+		writer->repeated_size += strlen(marker->name) + strlen(marker->domain) + 16;
 	writer->latest_ns = MAX(writer->latest_ns, marker->time_ns);
-	writer->calls++;
+	packer->events++;
 	return 0;
 }
 
 int capture_write_activity(struct capture_writer *writer, struct process *process,
 			   const struct activity *activity)
 {
-	const int error = item_begin(writer, process, 0);
+	struct packer *packer = &writer->packer;
+	const int error = chunk_make_room(writer);
 
 	if (error)
 		return error;
 	define_kernel(writer, activity->kernel);
-	put(writer, TAG_ACTIVITY);
-	put(writer, activity->kind);
-	put(writer, activity->direction);
-	put(writer, activity->in_graph);
-	put(writer, activity->kernel ? activity->kernel->definition.id + 1 : 0);
-	put(writer, activity->inner_tid);
-	put(writer, activity->device);
-	put(writer, activity->stream);
-	put(writer, activity->bytes);
-	put_span(writer, activity->start_ns, activity->end_ns);
-	put(writer, activity->submitted_ns ?
+	owner_enter(writer, process, 0);
+	put(packer, TAG_ACTIVITY);
+	put(packer, activity->kind);
+	put(packer, activity->direction);
+	put(packer, activity->in_graph);
+	put(packer, activity->kernel ? activity->kernel->definition.id + 1 : 0);
+	put(packer, activity->inner_tid);
+	put(packer, activity->device);
+	put(packer, activity->stream);
+	put(packer, activity->bytes);
+	put_span(packer, activity->start_ns, activity->end_ns);
+	put(packer, activity->submitted_ns ?
 			    zigzag_encode(activity->submitted_ns - activity->start_ns) + 1 :
 			    0);
-	writer->calls++;
+	packer->events++;
 	return 0;
 }
 
 static int define_stack(struct capture_writer *writer, struct stack *stack)
 {
+	struct packer *packer = &writer->packer;
 	struct stack *missing[STACK_DEPTH_MAX];
 	size_t count = 0;
 
@@ -354,16 +324,17 @@ static int define_stack(struct capture_writer *writer, struct stack *stack)
 			return error;
 		if (needs_defining(writer, &place->definition)) {
 			place->definition.id = writer->places_defined++;
-			put(writer, TAG_PLACE);
-			put(writer, place->language);
-			put(writer, place->line);
-			put_text_within(writer, place->function, PLACE_TEXT_MAX);
-			put_text_within(writer, place->file, PLACE_TEXT_MAX);
-			put_text_within(writer, place->module, PLACE_TEXT_MAX);
+			put(packer, TAG_PLACE);
+			put(packer, place->language);
+			put(packer, place->line);
+			put_text(packer, place->function, PLACE_TEXT_MAX);
+			put_text(packer, place->file, PLACE_TEXT_MAX);
+			put_text(packer, place->module, PLACE_TEXT_MAX);
 		}
-		put(writer, TAG_STACK);
-		put(writer, stack ? writer->stacks_defined - stack->definition.id : 0);
-		put(writer, place->definition.id);
+		packer_leave(packer);
+		put(packer, TAG_STACK);
+		put(packer, stack ? writer->stacks_defined - stack->definition.id : 0);
+		put(packer, place->definition.id);
 		stack = missing[count];
 		stack->definition =
 			(struct definition){ writer->segment, writer->stacks_defined++ };
@@ -374,126 +345,143 @@ static int define_stack(struct capture_writer *writer, struct stack *stack)
 int capture_write_sample(struct capture_writer *writer, struct process *process,
 			 struct thread *thread, const struct sample *sample)
 {
-	const int error =
-		define_stack(writer, sample->stack) ?: item_begin(writer, process, thread->tid);
+	struct packer *packer = &writer->packer;
+	const int error = define_stack(writer, sample->stack) ?: chunk_make_room(writer);
 
 	if (error)
 		return error;
-	define_thread(writer, thread);
-	put(writer, TAG_SAMPLE);
-	put(writer, sample->cause);
-	put(writer, sample->stack ? sample->stack->definition.id + 1 : 0);
-	put_span(writer, sample->time_ns, sample->time_ns + sample->length_ns);
+	thread_enter(writer, process, thread);
+	put(packer, TAG_SAMPLE);
+	put(packer, sample->cause);
+	put(packer, sample->stack ? sample->stack->definition.id + 1 : 0);
+	put_span(packer, sample->time_ns, sample->time_ns + sample->length_ns);
 	return 0;
 }
 
 int capture_write_state(struct capture_writer *writer, struct process *process,
 			struct thread *thread, const struct state_span *span)
 {
-	const int error = item_begin(writer, process, thread->tid);
+	struct packer *packer = &writer->packer;
+	const int error = chunk_make_room(writer);
 
 	if (error)
 		return error;
-	define_thread(writer, thread);
-	put(writer, TAG_STATE);
-	put(writer, span->state);
-	put_span(writer, span->from_ns, span->to_ns);
-	writer->calls++;
+	thread_enter(writer, process, thread);
+	put(packer, TAG_STATE);
+	put(packer, span->state);
+	put_span(packer, span->from_ns, span->to_ns);
+	packer->events++;
 	return 0;
 }
 
 int capture_write_reading(struct capture_writer *writer, struct process *process,
 			  const struct reading *reading)
 {
+	struct packer *packer = &writer->packer;
 	struct counter *counter = reading->counter;
 	const char *texts[] = { counter->name,	      counter->unit,   counter->source,
 				counter->description, counter->device, counter->host };
-	const int error = process ? item_begin(writer, process, 0) : chunk_make_room(writer);
+	const int error = chunk_make_room(writer);
 	const bool is_missing = reading->is_missing || !isfinite(reading->value);
 
 	if (error)
 		return error;
 	if (needs_defining(writer, &counter->definition)) {
 		counter->definition.id = writer->counters_defined++;
-		put(writer, TAG_COUNTER);
+		put(packer, TAG_COUNTER);
 		for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-			put_text_within(writer, texts[i], COUNTER_TEXT_MAX);
+			put_text(packer, texts[i], COUNTER_TEXT_MAX);
 	}
-	put(writer, process ? TAG_READING : TAG_DEVICE_READING);
-	put(writer, counter->definition.id);
-	put(writer, is_missing);
+	if (process)
+		owner_enter(writer, process, 0);
+	else
+		packer_leave(packer);
+	put(packer, process ? TAG_READING : TAG_DEVICE_READING);
+	put(packer, counter->definition.id);
+	put(packer, is_missing);
 	if (!is_missing)
-		put(writer, real_encode(reading->value));
-	put_span(writer, reading->time_ns - reading->span_ns, reading->time_ns);
-	writer->calls++;
+		put(packer, real_encode(reading->value));
+	put_span(packer, reading->time_ns - reading->span_ns, reading->time_ns);
+	packer->events++;
 	return 0;
 }
 
 int capture_write_coverage(struct capture_writer *writer, struct process *process,
 			   const struct coverage *coverage)
 {
-	const int error = item_begin(writer, process, 0);
+	struct packer *packer = &writer->packer;
+	const int error = chunk_make_room(writer);
 
 	if (error)
 		return error;
-	put(writer, TAG_COVERAGE);
-	put(writer, coverage->from_ns);
-	put(writer, coverage->to_ns - coverage->from_ns);
-	put(writer, coverage->is_whole);
-	put(writer, coverage->dropped);
-	put(writer, coverage->lost);
+	owner_enter(writer, process, 0);
+	put(packer, TAG_COVERAGE);
+	put(packer, coverage->from_ns);
+	put(packer, coverage->to_ns - coverage->from_ns);
+	put(packer, coverage->is_whole);
+	put(packer, coverage->dropped);
+	put(packer, coverage->lost);
+	packer_reach(packer, coverage->from_ns);
 	return 0;
 }
 
 int capture_write_gap(struct capture_writer *writer, struct process *process, const struct gap *gap)
 {
-	const int error = item_begin(writer, process, 0);
+	struct packer *packer = &writer->packer;
+	const int error = chunk_make_room(writer);
 
 	if (error)
 		return error;
-	put(writer, TAG_GAP);
-	put(writer, gap->from_ns);
-	put(writer, gap->to_ns - gap->from_ns);
-	put(writer, gap->lost);
-	put(writer, gap->flags);
-	put_text(writer, gap->file);
-	writer->earliest_ns = MIN(writer->earliest_ns, gap->from_ns);
+	owner_enter(writer, process, 0);
+	put(packer, TAG_GAP);
+	put(packer, gap->from_ns);
+	put(packer, gap->to_ns - gap->from_ns);
+	put(packer, gap->lost);
+	put(packer, gap->flags);
+	put_text(packer, gap->file, TEXT_SIZE_MAX);
+	packer_reach(packer, gap->from_ns);
 	return 0;
 }
 
 int capture_write_note(struct capture_writer *writer, const char *text)
 {
+	struct packer *packer = &writer->packer;
 	const int error = chunk_make_room(writer);
 
 	if (error)
 		return error;
-	put(writer, TAG_NOTE);
-	put_text(writer, text);
+	packer_leave(packer);
+	put(packer, TAG_NOTE);
+	put_text(packer, text, TEXT_SIZE_MAX);
 	return 0;
 }
 
 int capture_write_thread_end(struct capture_writer *writer, struct process *process, uint32_t tid,
 			     int64_t end_ns)
 {
-	const int error = item_begin(writer, process, tid);
+	struct packer *packer = &writer->packer;
+	const int error = chunk_make_room(writer);
 
 	if (error)
 		return error;
-	put(writer, TAG_THREAD_END);
-	put(writer, end_ns);
+	owner_enter(writer, process, tid);
+	put(packer, TAG_THREAD_END);
+	put(packer, end_ns);
 	return 0;
 }
 
 int capture_write_process_end(struct capture_writer *writer, struct process *process,
 			      int64_t end_ns, bool runs_on)
 {
-	const int error = item_begin(writer, process, 0);
+	struct packer *packer = &writer->packer;
+	const int error = chunk_make_room(writer);
 
 	if (error)
 		return error;
-	put(writer, TAG_PROCESS_END);
-	put(writer, end_ns);
-	put(writer, runs_on);
+	owner_enter(writer, process, 0);
+	put(packer, TAG_PROCESS_END);
+	put(packer, end_ns);
+	put(packer, runs_on);
 	return 0;
 }
 

@@ -1,4 +1,5 @@
-/* Turns items into the chunks of a capture. It defines whatever an item refers to as needed. */
+/* Turns items into the chunks of a capture. It defines whatever an item refers to as needed. The
+ * items of each process keep their order; those of different processes need not. */
 #pragma once
 
 #include "capture/format.h"
@@ -50,6 +51,12 @@ int capture_write(struct capture_writer *writer, struct process *process, struct
  * CHUNK_STARTS_SEGMENT makes the next one stand alone.
  */
 int capture_writer_flush(struct capture_writer *writer, int64_t now_ns, unsigned int flags);
+
+/*
+ * True when the segment is so long that reading a window would be slow. The next flush should then
+ * start one, which is followed by repeats of the open ranges: see ranges_each_open().
+ */
+bool capture_writer_wants_segment(const struct capture_writer *writer);
 
 /* Fills in the checksum of a header. */
 void chunk_header_seal(struct chunk_header *header);

@@ -93,7 +93,6 @@ static int capture_start(struct collector *collector)
 		.inner_cost_ns = collector->self_test.inner_ns,
 		.step_cost_ns = collector->self_test.step_ns,
 	};
-	const bool segmented = store_has_segments(collector->store);
 	struct utsname system = {};
 
 	uname(&system);
@@ -101,8 +100,8 @@ static int capture_start(struct collector *collector)
 	memcpy(info.kernel, system.release, sizeof(info.kernel) - 1);
 	collector->writer = capture_writer_new(&info, store_take, collector->store);
 	collector->actions = marker_actions_new();
-	collector->trigger = segmented ? trigger_new(options->triggers, &info) : NULL;
-	if (collector->writer && collector->actions && (collector->trigger || !segmented))
+	collector->trigger = trigger_new(options->triggers, &info);
+	if (collector->writer && collector->actions && collector->trigger)
 		collector->recorder = recorder_new(&(struct recorder_options){
 			collector->programs, collector->writer, collector->actions,
 			options->patterns, options->kernels_agent != NULL, collector->trigger });
@@ -232,7 +231,7 @@ static void trigger_heed(struct collector *collector)
 {
 	char cause[TRIGGER_CAUSE_SIZE];
 
-	if (!collector->trigger || clock_now() < collector->armed_ns ||
+	if (clock_now() < collector->armed_ns ||
 	    !recorder_triggered(collector->recorder, cause))
 		return;
 	log_message("triggered: %s.", cause);

@@ -21,6 +21,7 @@ int intake_begin(struct intake *intake, const struct recorder_options *options)
 	intake->programs = options->programs;
 	intake->writer = options->writer;
 	intake->trigger = options->trigger;
+	intake->watches_calls = trigger_has_rules(options->trigger);
 	intake->kernels = options->kernels;
 	intake->end_ns = INT64_MAX;
 	intake->decoding = (struct marker_decoding){ .actions = options->actions,
@@ -137,7 +138,7 @@ static int call_take(struct intake *intake, struct target *target, struct traced
 	if (!error)
 		error = capture_write_call(intake->writer, &target->process, &thread->thread,
 					   &call);
-	if (!error)
+	if (!error && intake->watches_calls)
 		error = trigger_show(intake, target, .type = ITEM_CALL, .tid = thread->thread.tid,
 				     .call = call);
 	intake->totals.calls += !error;
@@ -337,7 +338,7 @@ int intake_begin_segment(struct intake *intake)
 
 	vector_for_each(note, &intake->notes)
 		error = error ?: capture_write_note(intake->writer, *note);
-	for (uint32_t i = 0; !error && intake->trigger && i < programs_slots_used(intake->programs);
+	for (uint32_t i = 0; !error && i < programs_slots_used(intake->programs);
 	     i++) {
 		struct target *target = intake->targets[i];
 		const struct ranges *ranges =

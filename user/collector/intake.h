@@ -11,6 +11,7 @@ struct intake {
 	struct marker_decoding decoding;
 	struct call_kind *kinds;
 	bool kernels;
+	bool watches_calls;
 	int error;
 	int64_t patient_after_ns; /* a launch that ended since may wait for its name */
 	int64_t end_ns;		  /* of the trace, once that is known */

@@ -124,12 +124,13 @@ int recorder_flush(struct recorder *recorder, int64_t now_ns, unsigned int flags
 	int error;
 
 	pthread_mutex_lock(&recorder->lock);
-	error = recorder->intake.error		 ?:
-			losses_collect(recorder) ?:
+	if (capture_writer_wants_segment(recorder->intake.writer))
+		flags |= CHUNK_STARTS_SEGMENT;
+	error = recorder->intake.error ?: losses_collect(recorder) ?:
 			capture_writer_flush(recorder->intake.writer, now_ns, flags);
 	if (!error && (flags & CHUNK_STARTS_SEGMENT))
 		error = intake_begin_segment(&recorder->intake);
-	if (!error && recorder->intake.trigger)
+	if (!error)
 		error = trigger_settle(recorder->intake.trigger);
 	recorder->intake.error = error;
 	pthread_mutex_unlock(&recorder->lock);
@@ -151,7 +152,7 @@ bool recorder_triggered(struct recorder *recorder, char cause[TRIGGER_CAUSE_SIZE
 	bool fired;
 
 	pthread_mutex_lock(&recorder->lock);
-	fired = recorder->intake.trigger && trigger_take(recorder->intake.trigger, cause);
+	fired = trigger_take(recorder->intake.trigger, cause);
 	pthread_mutex_unlock(&recorder->lock);
 	return fired;
 }

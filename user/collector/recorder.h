@@ -24,7 +24,7 @@ struct recorder_options {
 	const struct marker_actions *actions;
 	const marker_patterns *patterns;
 	bool kernels;
-	struct trigger *trigger; /* may be NULL */
+	struct trigger *trigger;
 };
 
 /* Borrows all of them. */

@@ -129,11 +129,6 @@ bool store_has_window(const struct store *store)
 	return store->options.last_ns;
 }
 
-bool store_has_segments(const struct store *store)
-{
-	return store_has_window(store) || store_rotates(store);
-}
-
 int store_snapshot(struct store *store, struct output_file **result)
 {
 	struct output_file *file = NULL;

@@ -31,8 +31,6 @@ bool store_is_full(const struct store *store);
 bool store_is_short(const struct store *store);
 
 bool store_has_window(const struct store *store);
-/* Whether chunks that stand alone are wanted. */
-bool store_has_segments(const struct store *store);
 
 /* Saves the window, and gives the new file. Its last chunk was for this alone, and is dropped. */
 int store_snapshot(struct store *store, struct output_file **file);

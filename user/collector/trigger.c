@@ -131,6 +131,11 @@ void trigger_free(struct trigger *trigger)
 	free(trigger);
 }
 
+bool trigger_has_rules(const struct trigger *trigger)
+{
+	return trigger->rules->count;
+}
+
 int trigger_observe(struct trigger *trigger, const struct item *item)
 {
 	if (item->type == ITEM_CALL)

@@ -33,6 +33,9 @@ struct trigger;
 struct trigger *trigger_new(trigger_rules *rules, const struct capture_info *info);
 void trigger_free(struct trigger *trigger);
 
+/* If not, it only follows the open ranges, and needs no calls. */
+bool trigger_has_rules(const struct trigger *trigger);
+
 /* Keeps each item's process pointer until its ITEM_PROCESS_END. */
 int trigger_observe(struct trigger *trigger, const struct item *item);
 /* Gives inferred frames their turn. */

@@ -99,12 +99,16 @@ static int sample_write(int calls, int calls_per_chunk)
 	return file;
 }
 
-static void call_compare(const struct item *item, struct specimen *specimen)
+/* Only the calls of one process keep their order, so each has a specimen of its own. */
+static void call_compare(const struct item *item, struct specimen specimens[2])
 {
 	const struct call *call = &item->call;
+	const size_t who = item->process->serial - 1;
+	struct specimen *specimen = &specimens[who];
 	struct call written;
-	const size_t who = specimen_call(specimen, &written);
 
+	while (specimen_call(specimen, &written) != who)
+		;
 	assert_int_equal(item->tid, specimen->threads[who].tid);
 	assert_int_equal(item->process->rank, specimen->processes[who].rank);
 	assert_string_equal(item->process->command, specimen->processes[who].command);
@@ -121,13 +125,13 @@ static void call_compare(const struct item *item, struct specimen *specimen)
 static int sample_read(int file)
 {
 	struct capture_reader *reader = NULL;
-	struct specimen specimen = blank;
+	struct specimen specimens[2] = { blank, blank };
 	int calls = 0, result = capture_reader_new(file, "specimen", &reader);
 	struct item item;
 
 	while (result >= 0 && (result = capture_reader_next(reader, &item)) > 0) {
 		if (item.type == ITEM_CALL) {
-			call_compare(&item, &specimen);
+			call_compare(&item, specimens);
 			calls++;
 		}
 	}
@@ -140,6 +144,87 @@ static void random_calls_come_back_as_they_were_written(void **state)
 	const int file = sample_write(200000, 45000);
 
 	assert_int_equal(sample_read(file), 200000);
+	close(file);
+}
+
+struct tally {
+	struct specimen specimens[2];
+	int calls[2];
+	int ends;
+};
+
+static int tally_take(void *context, const struct item *item)
+{
+	struct tally *tally = context;
+
+	if (item->type == ITEM_PROCESS_END)
+		tally->ends++;
+	if (item->type == ITEM_CALL) {
+		call_compare(item, tally->specimens);
+		tally->calls[item->process->serial - 1]++;
+	}
+	return 0;
+}
+
+static void threads_that_share_the_reading_keep_the_order_of_each_process(void **state)
+{
+	const int file = sample_write(100000, 700);
+	struct tally tally = { { blank, blank } };
+	struct capture_reader *reader;
+
+	assert_int_equal(capture_reader_new(file, "specimen", &reader), 0);
+	assert_int_equal(capture_reader_share(reader, tally_take, &tally), 0);
+	assert_int_equal(tally.calls[0] + tally.calls[1], 100000);
+	assert_int_equal(tally.ends, 2);
+	capture_reader_free(reader);
+	close(file);
+}
+
+/* The sum of the correlations of the calls that overlap the window. */
+static uint64_t window_read(struct capture_reader *reader, int64_t from_ns, int64_t to_ns,
+			    int *calls)
+{
+	uint64_t sum = 0;
+	struct item item;
+
+	capture_reader_rewind(reader);
+	for (*calls = 0; capture_reader_next(reader, &item) > 0; *calls += item.type == ITEM_CALL)
+		if (item.type == ITEM_CALL && item.call.start_ns <= to_ns &&
+		    item.call.end_ns >= from_ns)
+			sum += item.call.correlation;
+	return sum;
+}
+
+static void a_window_has_every_call_that_overlaps_it_and_few_others(void **state)
+{
+	const int64_t from_ns = START_NS + 400000 * 1000LL, to_ns = from_ns + 1000000;
+	int file = memfd_create("capture", 0), calls;
+	struct capture_writer *writer = capture_writer_new(
+		&(struct capture_info){ .start_ns = START_NS }, chunk_append, &file);
+	struct specimen specimen = blank;
+	struct capture_reader *reader;
+	uint64_t expected;
+
+	assert_int_equal(capture_write_header(file), 0);
+	for (int i = 1; i <= 1200000; i++) {
+		struct call call = { .kind = specimen.kinds, .start_ns = specimen.now_ns };
+		const int is_long = i == 1100000;
+
+		call.start_ns = is_long ? START_NS : call.start_ns;
+		call.end_ns = specimen.now_ns += 1000;
+		capture_write_call(writer, &specimen.processes[is_long], &specimen.threads[is_long],
+				   &call);
+		if (i % 10000 == 0)
+			capture_writer_flush(writer, specimen.now_ns,
+					     i % 30000 ? 0 : CHUNK_STARTS_SEGMENT);
+	}
+	capture_writer_free(writer);
+	assert_int_equal(capture_reader_new(file, "specimen", &reader), 0);
+	expected = window_read(reader, from_ns, to_ns, &calls);
+	capture_reader_narrow(reader, from_ns, to_ns);
+	assert_int_equal(window_read(reader, from_ns, to_ns, &calls), expected);
+	assert_in_range(calls, 1001, 500000);
+	capture_reader_free(reader);
 	close(file);
 }
 
@@ -180,6 +265,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(random_calls_come_back_as_they_were_written),
+		cmocka_unit_test(threads_that_share_the_reading_keep_the_order_of_each_process),
+		cmocka_unit_test(a_window_has_every_call_that_overlaps_it_and_few_others),
 		cmocka_unit_test(a_file_cut_anywhere_gives_its_whole_chunks),
 		cmocka_unit_test(any_changed_byte_of_a_chunk_is_noticed),
 	};

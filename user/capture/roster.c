@@ -1,0 +1,95 @@
+#include "capture/roster.h"
+
+#include <errno.h>
+
+#include "base/vector.h"
+
+#define LIVE_PROCESSES_MAX 65536
+#define LABEL_LENGTH_MAX 4096
+
+void roster_clear(struct roster *roster)
+{
+	table_clear(&roster->processes, free);
+	table_clear(&roster->pid_holders, free);
+	free(roster->ended);
+	*roster = (struct roster){};
+}
+
+struct pid_holder {
+	uint32_t lineage;
+	uint32_t shown_pid;
+};
+
+/* Perfetto knows a process by its pid alone, and would run two together. */
+static int choose_shown_pid(struct roster *roster, struct process *process)
+{
+	const bool is_new = !table_get(&roster->pid_holders, process->pid);
+	struct pid_holder *holder =
+		table_get_or_new(&roster->pid_holders, process->pid, sizeof(*holder));
+
+	if (!holder)
+		return -ENOMEM;
+	if (is_new)
+		holder->shown_pid = process->pid;
+	else if (holder->lineage != process->lineage)
+		holder->shown_pid = PID_MAX + ++roster->pids_made_up;
+	holder->lineage = process->lineage;
+	process->shown_pid = holder->shown_pid;
+	return 0;
+}
+
+int roster_read(struct roster *roster, struct cursor *cursor, uint32_t version, struct item *item)
+{
+	struct process head = { .host = "" }, *process;
+	const char **const texts[] = { &head.name, &head.command, &head.cgroup, &head.container,
+				       &head.host };
+	const size_t count = ARRAY_SIZE(texts) - (version == 1);
+	char *space = cursor->text;
+	size_t size;
+
+	head.serial = take(cursor, UINT32_MAX);
+	head.lineage = take(cursor, UINT32_MAX);
+	head.pid = take(cursor, PID_MAX);
+	head.inner_pid = take(cursor, PID_MAX);
+	head.rank = (int32_t)zigzag_decode(take(cursor, UINT32_MAX));
+	head.attached_ns = take_time(cursor, 0);
+	size = take_texts(cursor, texts, count, LABEL_LENGTH_MAX, space);
+	if (version > 1) {
+		head.parent = take(cursor, UINT32_MAX);
+		head.clock_error_ns = take_time(cursor, 0);
+	}
+	/* Each segment defines it again. */
+	if (cursor->malformed || table_get(&roster->processes, head.serial))
+		return 0;
+	if (roster->processes.count >= LIVE_PROCESSES_MAX)
+		return -E2BIG;
+	if (choose_shown_pid(roster, &head))
+		return -ENOMEM;
+	process = table_get_or_new(&roster->processes, head.serial, sizeof(head) + size);
+	if (!process)
+		return -ENOMEM;
+	memcpy(process + 1, space, size);
+	for (size_t i = 0; i < count; i++)
+		*texts[i] = (const char *)(process + 1) + (*texts[i] - space);
+	*process = head;
+	item->type = ITEM_PROCESS;
+	item->process = process;
+	return 1;
+}
+
+void roster_end(struct roster *roster, const struct process *process)
+{
+	free(roster->ended);
+	roster->ended = table_remove(&roster->processes, process->serial);
+}
+
+const struct process *roster_any(struct roster *roster)
+{
+	const struct table *processes = &roster->processes;
+
+	if (!processes->count)
+		return NULL;
+	while (!processes->entries[roster->any_at].value)
+		roster->any_at = (roster->any_at + 1) % processes->capacity;
+	return processes->entries[roster->any_at].value;
+}

@@ -1,0 +1,22 @@
+/* The processes that a reader has announced and not yet ended. All zeroes is an empty one. */
+#pragma once
+
+#include "base/table.h"
+#include "capture/cursor.h"
+
+struct roster {
+	struct table processes; /* by serial */
+	struct table pid_holders;
+	uint32_t pids_made_up;
+	uint32_t any_at;
+	struct process *ended;
+};
+
+void roster_clear(struct roster *roster);
+
+/* Reads the values of a process's record. Returns 1, and makes @item, if the process is new. */
+int roster_read(struct roster *roster, struct cursor *cursor, uint32_t version, struct item *item);
+/* @process lasts until the next one is ended. */
+void roster_end(struct roster *roster, const struct process *process);
+/* NULL if there is none left. */
+const struct process *roster_any(struct roster *roster);
