@@ -169,7 +169,7 @@ static int tally_take(void *context, const struct item *item)
 static void threads_that_share_the_reading_keep_the_order_of_each_process(void **state)
 {
 	const int file = sample_write(100000, 700);
-	struct tally tally = { { blank, blank } };
+	struct tally tally = { .specimens = { blank, blank } };
 	struct capture_reader *reader;
 
 	assert_int_equal(capture_reader_new(file, "specimen", &reader), 0);
