@@ -79,12 +79,12 @@ static int process_begin(struct summary *summary, const struct process *from)
 	process->process.command = text_append(&texts, from->command);
 	process->process.cgroup = text_append(&texts, from->cgroup);
 	process->process.container = text_append(&texts, from->container);
-	process->from_ns = INT64_MAX;
+	process->from_ns = process->earliest_ns = INT64_MAX;
 	process->gpu.covered = frame_index_covered(summary->frames, from);
 	process->gpu.frames = frame_index_main(summary->frames, from);
 	for (size_t i = 0; series && i < series->count; i++)
-		summary->earliest_ns =
-			MIN(summary->earliest_ns, series->items[i]->frames.items[0].from_ns);
+		process->earliest_ns =
+			MIN(process->earliest_ns, series->items[i]->frames.items[0].from_ns);
 	return frame_times_begin(&process->frames, series) ?:
 		       table_put(&summary->live, from->serial, process);
 }
@@ -130,15 +130,14 @@ static void add_by_op(struct process_summary *process, const struct call *call,
 	}
 }
 
-static void add_span(struct summary *summary, struct process_summary *process, int64_t from_ns,
-		     int64_t to_ns)
+static void add_span(struct process_summary *process, int64_t from_ns, int64_t to_ns)
 {
 	process->from_ns = MIN(process->from_ns, from_ns);
 	process->to_ns = MAX(process->to_ns, to_ns);
-	summary->earliest_ns = MIN(summary->earliest_ns, from_ns);
+	process->earliest_ns = MIN(process->earliest_ns, from_ns);
 }
 
-static int add_call(struct summary *summary, struct process_summary *process,
+static int add_call(const struct summary *summary, struct process_summary *process,
 		    const struct call *call)
 {
 	const uint64_t duration_ns = call->end_ns - call->start_ns;
@@ -153,11 +152,10 @@ static int add_call(struct summary *summary, struct process_summary *process,
 		kernel->launches++;
 	total->count++;
 	total->total_ns += duration_ns;
-	add_span(summary, process, call->start_ns, call->end_ns);
+	add_span(process, call->start_ns, call->end_ns);
 	process->calls++;
 	process->overhead_ns += summary->info.call_cost_ns +
 				(uint64_t)call->inner_calls * summary->info.inner_cost_ns;
-	summary->calls++;
 	add_by_op(process, call, duration_ns);
 	if (call->flags & CALL_UNFINISHED) {
 		process->unfinished++;
@@ -166,13 +164,12 @@ static int add_call(struct summary *summary, struct process_summary *process,
 	return durations_add(&total->durations, duration_ns) ?: add_failure(process, call);
 }
 
-static void add_marker(struct summary *summary, struct process_summary *process,
+static void add_marker(const struct summary *summary, struct process_summary *process,
 		       const struct marker *marker)
 {
 	if (marker->flags & MARKER_IS_REPEAT)
 		return;
-	add_span(summary, process, marker->time_ns, marker->time_ns);
-	summary->markers++;
+	add_span(process, marker->time_ns, marker->time_ns);
 	process->markers++;
 	/* A marker has one probe where a call has two. That on a function's ret is stepped. */
 	process->overhead_ns += summary->info.inner_cost_ns;
@@ -180,22 +177,20 @@ static void add_marker(struct summary *summary, struct process_summary *process,
 		process->overhead_ns += summary->info.step_cost_ns;
 }
 
-static void add_gap(struct summary *summary, struct process_summary *process, const struct gap *gap)
+static void add_gap(const struct summary *summary, struct process_summary *process,
+		    const struct gap *gap)
 {
-	summary->earliest_ns = MIN(summary->earliest_ns, gap->from_ns);
-	summary->lost += gap->lost;
+	process->earliest_ns = MIN(process->earliest_ns, gap->from_ns);
 	process->lost += gap->lost;
 	process->overhead_ns += gap->lost * summary->info.call_cost_ns;
 	if (!gap->lost)
 		process->unprobed_ns += gap->to_ns - gap->from_ns;
 }
 
-static void add_coverage(struct summary *summary, struct process_summary *process,
-			 const struct coverage *coverage)
+static void add_coverage(struct process_summary *process, const struct coverage *coverage)
 {
 	process->gpu.dropped += coverage->dropped;
 	process->lost += coverage->lost;
-	summary->lost += coverage->lost;
 }
 
 static int add_note(struct summary *summary, const char *text)
@@ -279,8 +274,7 @@ static int on_item(void *context, const struct item *item)
 		add_gap(summary, table_get(&summary->live, item->process->serial), &item->gap);
 		return 0;
 	case ITEM_COVERAGE:
-		add_coverage(summary, table_get(&summary->live, item->process->serial),
-			     &item->coverage);
+		add_coverage(table_get(&summary->live, item->process->serial), &item->coverage);
 		return 0;
 	case ITEM_NOTE:
 		return add_note(summary, item->note);
@@ -310,7 +304,7 @@ static int on_call(void *context, const struct item *item, const struct origin *
 
 static int on_phase(void *context, const struct process *process, const struct range *range)
 {
-	add_span(context, process_of(context, process), range->from_ns, range->to_ns);
+	add_span(process_of(context, process), range->from_ns, range->to_ns);
 	return phase_times_add_range(&process_of(context, process)->phases, range);
 }
 
@@ -341,7 +335,7 @@ static int on_slice(void *context, const struct process *owner, const struct gpu
 	const struct gpu_time time = { slice->track, slice->lane, activity->start_ns,
 				       activity->end_ns - activity->start_ns, slice->origin };
 
-	add_span(context, process, activity->start_ns, activity->end_ns);
+	add_span(process, activity->start_ns, activity->end_ns);
 	return gpu_times_add(&process->gpu, slice) ?: add_gpu_time(process, &time);
 }
 
@@ -355,7 +349,7 @@ static int on_timer(void *context, const struct process *owner, const struct gpu
 	struct kernel_total *total;
 
 	process->timers++;
-	summary->earliest_ns = MIN(summary->earliest_ns, timer->start_ns);
+	process->earliest_ns = MIN(process->earliest_ns, timer->start_ns);
 	if (error || !timer->sole_kernel)
 		return error;
 	total = kernel_total_of(process, timer->sole_kernel);
@@ -386,6 +380,7 @@ int summary_new(struct capture_reader *reader, struct summary **result)
 			    .self_time = on_self_time,
 			    .anomaly = on_anomaly,
 			    .context = summary },
+		.shared = true,
 	};
 	int error;
 
@@ -396,6 +391,12 @@ int summary_new(struct capture_reader *reader, struct summary **result)
 	summary->earliest_ns = summary->info.start_ns;
 	error = frame_index_new(reader, &summary->frames) ?:
 			timeline_replay(reader, summary->frames, &sink);
+	vector_for_each(process, &summary->processes) {
+		summary->earliest_ns = MIN(summary->earliest_ns, (*process)->earliest_ns);
+		summary->calls += (*process)->calls;
+		summary->markers += (*process)->markers;
+		summary->lost += (*process)->lost;
+	}
 	vector_sort(&summary->processes, process_compare);
 	if (error)
 		summary_free(summary);

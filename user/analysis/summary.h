@@ -41,6 +41,7 @@ struct process_summary {
 	struct process process;
 	int64_t from_ns; /* the start of its first call or marker */
 	int64_t to_ns;
+	int64_t earliest_ns; /* of anything on its timeline */
 	uint64_t calls;
 	uint64_t unfinished;
 	uint64_t lost;

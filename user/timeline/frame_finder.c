@@ -92,7 +92,7 @@ static bool marker_makes_frames(const struct marker *marker)
 static int steps_take(const struct frame_finder *finder, struct found_process *found,
 		      const struct item *item)
 {
-	const size_t share = MEMORY_TOTAL / (finder->processes.count ?: 1);
+	const uint32_t share = (uint32_t)MEMORY_TOTAL / (finder->processes.count ?: 1);
 
 	switch (item->type) {
 	case ITEM_CALL:

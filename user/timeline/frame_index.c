@@ -1,6 +1,7 @@
 #include "timeline/frame_index.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -12,6 +13,8 @@ struct frame_index {
 	struct table by_process;
 	struct table by_hash;
 	struct table covered;
+	struct frame_finder *finder; /* these two serve while it is made */
+	pthread_mutex_t lock;
 };
 
 static void series_free(struct frame_series *series)
@@ -82,8 +85,12 @@ static struct frame_series *series_get(struct frame_index *index, const struct p
 
 static int frame_add(void *context, const struct process *process, const struct range *range)
 {
-	struct frame_series *series = series_get(context, process, range);
+	struct frame_index *index = context;
+	struct frame_series *series;
 
+	pthread_mutex_lock(&index->lock);
+	series = series_get(index, process, range);
+	pthread_mutex_unlock(&index->lock);
 	if (!series)
 		return -ENOMEM;
 	series->total_ns = MIN(series->total_ns + (range->to_ns - range->from_ns), TIME_MAX);
@@ -120,11 +127,16 @@ static void series_list_finish(series_list *list)
 		vector_sort(&(*series)->frames, frame_compare);
 }
 
-static int coverage_add(struct frame_index *index, const struct item *item)
+static int item_take(void *context, const struct item *item)
 {
-	struct covered *covered =
-		table_get_or_new(&index->covered, item->process->serial, sizeof(*covered));
+	struct frame_index *index = context;
+	struct covered *covered;
 
+	if (item->type != ITEM_COVERAGE)
+		return frame_finder_observe(index->finder, item);
+	pthread_mutex_lock(&index->lock);
+	covered = table_get_or_new(&index->covered, item->process->serial, sizeof(*covered));
+	pthread_mutex_unlock(&index->lock);
 	return covered ? covered_add(covered, &item->coverage) : -ENOMEM;
 }
 
@@ -137,17 +149,16 @@ const struct covered *frame_index_covered(const struct frame_index *index,
 int frame_index_new(struct capture_reader *reader, struct frame_index **result)
 {
 	struct frame_index *index = calloc(1, sizeof(*index));
-	struct frame_finder *finder =
+	int error;
+
+	if (!index)
+		return -ENOMEM;
+	pthread_mutex_init(&index->lock, NULL);
+	index->finder =
 		frame_finder_new(capture_reader_info(reader),
 				 &(struct range_sink){ .frame = frame_add, .context = index });
-	int error = index && finder ? 0 : -ENOMEM;
-	struct item item;
-
-	capture_reader_rewind(reader);
-	while (!error && (error = capture_reader_next(reader, &item)) > 0)
-		error = item.type == ITEM_COVERAGE ? coverage_add(index, &item) :
-						     frame_finder_observe(finder, &item);
-	frame_finder_free(finder);
+	error = index->finder ? capture_reader_share(reader, item_take, index) : -ENOMEM;
+	frame_finder_free(index->finder);
 	if (error) {
 		frame_index_free(index);
 		return error;

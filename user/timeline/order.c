@@ -105,10 +105,12 @@ int order_compact(struct order *order, uint32_t cut)
 	order->nodes.count = nodes_kept;
 	order->edges.count = edges_kept;
 	/* A process's share of memory shrinks as others appear. */
-	smaller = reallocarray(order->nodes.items, nodes_kept + 1, sizeof(*smaller));
+	smaller = count < order->nodes.capacity / 4 ?
+			  reallocarray(order->nodes.items, count + 1, sizeof(*smaller)) :
+			  NULL;
 	if (smaller) {
 		order->nodes.items = smaller;
-		order->nodes.capacity = nodes_kept + 1;
+		order->nodes.capacity = count + 1;
 	}
 	return 0;
 }

@@ -31,6 +31,7 @@ struct process_model {
 	struct ranges *ranges;
 	int64_t gap_until_ns; /* a call that began before this raced calls that we did not see */
 	bool abandoned;
+	int64_t effort_saved;
 	size_t settled_size; /* after the last compaction */
 };
 
@@ -39,6 +40,7 @@ struct timeline {
 	const struct frame_index *frames;
 	struct timeline_sink sink;
 	struct table processes;
+	size_t window;
 	int64_t effort_owed;
 };
 
@@ -93,6 +95,12 @@ static int model_note_doubt(struct process_model *model, const struct call *call
 						    .flags = GAP_HIDES_WORK });
 }
 
+static void window_share_out(struct timeline *timeline)
+{
+	timeline->window =
+		MIN(MAX(WINDOW_TOTAL / (timeline->processes.count ?: 1), WINDOW_MIN), WINDOW_MAX);
+}
+
 static int model_begin(struct timeline *timeline, const struct process *process)
 {
 	const struct capture_info *info = &timeline->info;
@@ -101,6 +109,7 @@ static int model_begin(struct timeline *timeline, const struct process *process)
 
 	if (!model)
 		return -ENOMEM;
+	window_share_out(timeline);
 	streams_init(&model->streams, process, &timeline->sink);
 	model->events.streams = &model->streams;
 	model->timers.events = &model->events;
@@ -294,11 +303,13 @@ static int model_settle(struct process_model *model, size_t window)
 /* Whether to follow an item that began at @time_ns. */
 static bool model_afford(struct timeline *timeline, struct process_model *model, int64_t time_ns)
 {
-	const int64_t effort = (int64_t)model->streams.order.effort - EFFORT_PER_ITEM;
+	const int64_t saved =
+		model->effort_saved + EFFORT_PER_ITEM - (int64_t)model->streams.order.effort;
 
 	model->streams.order.effort = 0;
-	timeline->effort_owed += effort;
-	if (effort > 0 && timeline->effort_owed > EFFORT_AT_FIRST) {
+	model->effort_saved = MAX(saved, 0);
+	if (saved < 0 &&
+	    __atomic_sub_fetch(&timeline->effort_owed, saved, __ATOMIC_RELAXED) > EFFORT_AT_FIRST) {
 		pending_go_blind(&model->streams, time_ns);
 		model->abandoned = true;
 	}
@@ -308,8 +319,7 @@ static bool model_afford(struct timeline *timeline, struct process_model *model,
 static int model_observe(struct timeline *timeline, struct process_model *model,
 			 const struct item *item)
 {
-	const size_t window =
-		MIN(MAX(WINDOW_TOTAL / (timeline->processes.count ?: 1), WINDOW_MIN), WINDOW_MAX);
+	const size_t window = timeline->window;
 	const struct timeline_sink *sink = &timeline->sink;
 	int error = ranges_observe(model->ranges, item);
 
@@ -364,6 +374,7 @@ static int model_observe(struct timeline *timeline, struct process_model *model,
 				timers_place(&model->timers, NO_NODE) ?:
 				pending_finish(&model->streams, item->end_ns);
 		model_free(table_remove(&timeline->processes, item->process->serial));
+		window_share_out(timeline);
 		return error;
 	}
 }
@@ -385,6 +396,11 @@ int timeline_observe(struct timeline *timeline, const struct item *item)
 	return !error && sink->item && ends ? sink->item(sink->context, item) : error;
 }
 
+static int item_take(void *timeline, const struct item *item)
+{
+	return timeline_observe(timeline, item);
+}
+
 int timeline_replay(struct capture_reader *reader, const struct frame_index *frames,
 		    const struct timeline_sink *sink)
 {
@@ -393,7 +409,9 @@ int timeline_replay(struct capture_reader *reader, const struct frame_index *fra
 	struct item item;
 
 	capture_reader_rewind(reader);
-	while (!result && (result = capture_reader_next(reader, &item)) > 0)
+	if (!result && sink->shared)
+		result = capture_reader_share(reader, item_take, timeline);
+	while (!result && !sink->shared && (result = capture_reader_next(reader, &item)) > 0)
 		result = timeline_observe(timeline, &item);
 	timeline_free(timeline);
 	return result;

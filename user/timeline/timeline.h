@@ -120,6 +120,8 @@ struct timeline_sink {
 	int (*call)(void *context, const struct item *call, const struct origin *origin);
 	int (*slice)(void *context, const struct process *process, const struct gpu_slice *slice);
 	struct range_sink ranges; /* frames are in the index */
+	/* timeline_replay() may call these on several threads, as capture_reader_share() says. */
+	bool shared;
 };
 
 struct timeline;

@@ -292,7 +292,7 @@ static void placement_claim_kernel(const struct timers *timers, struct placement
 	placement->sole_kernel = nodes[contents->sole_launch].call.kernel;
 }
 
-int timers_place(struct timers *timers, uint32_t cut)
+static int ties_place(struct timers *timers, uint32_t cut)
 {
 	struct order *order = &timers->events->streams->order;
 	int64_t *estimates = calloc(order->nodes.count + 1, sizeof(*estimates));
@@ -321,6 +321,11 @@ int timers_place(struct timers *timers, uint32_t cut)
 		error = error ?: placement_emit(timers, placement, &contents);
 	vector_free(&placements);
 	return error;
+}
+
+int timers_place(struct timers *timers, uint32_t cut)
+{
+	return timers->ties.count ? ties_place(timers, cut) : 0;
 }
 
 void timers_mark_kept(struct timers *timers)
