@@ -40,6 +40,15 @@ enum call_op {
 	OP_CONTEXT_DESTROY,
 	OP_KERNEL_LOOKUP,
 	OP_MODULE_UNLOAD,
+	OP_NCCL_COLLECTIVE, /* no rank finishes it before every rank has begun it */
+	OP_NCCL_ROOTED,	    /* a collective from or to one rank, which some may finish early */
+	OP_NCCL_PEER,
+	OP_NCCL_GROUP_START,
+	OP_NCCL_GROUP_END,
+	OP_NCCL_CREATE,
+	OP_NCCL_SPLIT,
+	OP_NCCL_DESCRIBE,
+	OP_NCCL_DESTROY,
 	OP_COUNT
 };
 
@@ -63,7 +72,19 @@ enum call_field {
 	FIELD_GRAPH,
 	FIELD_CONTEXT,
 	FIELD_DEVICE,
-	FIELD_BATCH,
+	FIELD_BATCH,	    /* of an NCCL call: its count of elements */
+	FIELD_COMMUNICATOR, /* always the row's first argument */
+	FIELD_SEQUENCE,	    /* in no row: the probe counts, from 1, by enum call_counting */
+	FIELD_DATA_TYPE,    /* ncclDataType_t */
+	FIELD_REDUCTION,    /* ncclRedOp_t */
+	FIELD_ROOT,
+	FIELD_PEER,
+	FIELD_NEW_COMMUNICATOR,
+	FIELD_RANK,
+	FIELD_RANKS,
+	FIELD_UNIQUE_ID, /* a hash of the parts that the row gives: the same in every rank */
+	FIELD_COLOR,
+	FIELD_HANDLE, /* of physical memory */
 	FIELD_COUNT,
 
 	/* These only serve to work out the above, and the kernel's name. */
@@ -100,15 +121,28 @@ enum call_group {
 	GROUP_EVENT = 1 << 5,
 	GROUP_GRAPH = 1 << 6,
 	GROUP_QUERY = 1 << 7,
+	GROUP_NCCL = 1 << 8,
 };
 
-#define GROUPS_DEFAULT (GROUP_QUERY - 1)
+#define GROUPS_DEFAULT ((GROUP_QUERY - 1) | GROUP_NCCL)
 
 /* Stored in captures. */
 enum call_api {
 	API_RUNTIME = 1 << 0,
 	API_DRIVER = 1 << 1,
+	API_NCCL = 1 << 2, /* a level above the others; GROUP_NCCL picks it, whatever --api says */
 };
+
+/* What a call does to the counts that are kept for its communicator. */
+enum call_counting {
+	COUNTS_NOTHING,
+	COUNTS_COLLECTIVE, /* which every rank makes, in the same order */
+	COUNTS_PEER,
+	COUNTS_END,
+};
+
+/* ncclInProgress: a communicator that does not block has taken the call. */
+#define NCCL_IN_PROGRESS 7
 
 /* Where an argument is. Words 0 to 5 are the registers, in order; the stack follows. */
 enum argument_place {
@@ -126,10 +160,12 @@ struct call_argument {
 };
 
 #define CALL_ARGUMENTS_MAX 9
+/* Where the probe puts FIELD_SEQUENCE. No row that counts has so many. */
+#define SEQUENCE_ARGUMENT (CALL_ARGUMENTS_MAX - 1)
 
 struct call_row {
 	const char *symbol; /* without _ptsz or _ptds, which are probed as well */
-	__u8 group;
+	__u16 group;
 	__u8 op;
 	struct call_argument arguments[CALL_ARGUMENTS_MAX];
 	__u8 direction; /* where the name gives it */

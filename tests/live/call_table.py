@@ -36,8 +36,13 @@ class Row(NamedTuple):
         return [symbol for symbol in variants if symbol in defined]
 
 
-@functools.cache
 def rows():
+    """Those of CUDA."""
+    return [row for row in all_rows() if row.group != "NCCL"]
+
+
+@functools.cache
+def all_rows():
     flags = [f"-I{REPO}/include"]
     vocabulary = Declarations(["call_table.h"], flags)
     group, op, direction, field, place = (

@@ -6,7 +6,7 @@ import pytest
 
 import nvidia
 from call_table import plain_name, rows
-from declarations import program_output
+from declarations import Leaf, Location, program_output
 from harness import REPO
 
 STREAM = "cudaStream_t|CUstream"
@@ -20,11 +20,12 @@ ROLES = {
     "CONTEXT": (r".*", "CUcontext|CUgreenCtx|cudaExecutionContext_t"),
     "COPIES": (r"op(List)?", r".*(3DBatchOp|3D_BATCH_OP) \*"),
     "COPY_KIND": (r"kind", "enum cudaMemcpyKind"),
-    "DEVICE": (r"dev(ice)?", "int|CUdevice"),
+    "DEVICE": (r"dev(ice)?|location\.id", "int|CUdevice"),
     "ELAPSED": (r"ms|pMilliseconds", "float"),
     "EVENT": (r"(?i)p?h?event|h?end", EVENT),
-    "FLAGS": (r"[Ff]lags", "unsigned int"),
+    "FLAGS": (r"[Ff]lags|location\.type", "unsigned int|CUmemLocationType"),
     "GRAPH": (r".*", "(cuda|CU)[Gg]raph(Exec)?(_t)?"),
+    "HANDLE": (r"handle", "CUmemGenericAllocationHandle"),
     "KERNEL": (r"f|h?func|pFunc|pKernel|kernelPtr", r"CUfunction|CUkernel|cudaKernel_t|.*void \*"),
     "KERNEL_NAME": (r"name", r"const char \*"),
     "KERNEL_SAME": (r"kernel|entryFuncAddr", r"CUkernel|const void \*"),
@@ -98,6 +99,9 @@ def declared(request):
     pairs = [(row, s) for row in rows() for s in row.symbols_in(headers.functions, request.param)]
     leaves = headers.leaves([symbol for _, symbol in pairs])
     assert len(pairs) > len(rows())
+    # CUDA 13 has it in a union with no name.
+    (offset,) = headers.evaluate(["offsetof(CUmemAllocationProp, location.id)"]).values()
+    leaves["cuMemCreate"].append(Leaf("prop->location.id", "int", Location("MEMBER", 2, offset, 4)))
     return [(row, symbol, leaves[symbol]) for row, symbol in pairs]
 
 

@@ -35,7 +35,11 @@ static unsigned int flags_of_field(enum call_field field)
 
 void plan_from_row(const struct call_row *row, struct call_plan *plan)
 {
-	*plan = (struct call_plan){ .flags = flags_of_op(row), .api = call_row_api(row) };
+	*plan = (struct call_plan){ .flags = flags_of_op(row),
+				    .api = call_row_api(row),
+				    .counting = call_row_counting(row),
+				    .early_result =
+					    row->op == OP_NCCL_CREATE ? NCCL_IN_PROGRESS : 0 };
 	if (row->group == GROUP_STATE)
 		plan->flags |= PLAN_CHANGES_STATE;
 	for (size_t i = 0; i < CALL_ARGUMENTS_MAX && row->arguments[i].width; i++) {

@@ -20,12 +20,30 @@ static const struct {
 } group_names[] = {
 	{ "launch", GROUP_LAUNCH }, { "copy", GROUP_COPY },   { "memory", GROUP_MEMORY },
 	{ "sync", GROUP_SYNC },	    { "event", GROUP_EVENT }, { "graph", GROUP_GRAPH },
-	{ "query", GROUP_QUERY },
+	{ "query", GROUP_QUERY },   { "nccl", GROUP_NCCL },
 };
 
 enum call_api call_row_api(const struct call_row *row)
 {
+	if (row->group == GROUP_NCCL)
+		return API_NCCL;
 	return strncmp(row->symbol, "cuda", 4) == 0 ? API_RUNTIME : API_DRIVER;
+}
+
+enum call_counting call_row_counting(const struct call_row *row)
+{
+	switch (row->op) {
+	case OP_NCCL_COLLECTIVE:
+	case OP_NCCL_ROOTED:
+	case OP_NCCL_SPLIT:
+		return COUNTS_COLLECTIVE;
+	case OP_NCCL_PEER:
+		return COUNTS_PEER;
+	case OP_NCCL_DESTROY:
+		return COUNTS_END;
+	default:
+		return COUNTS_NOTHING;
+	}
 }
 
 void call_row_name(const struct call_row *row, char name[CALL_SYMBOL_MAX])
@@ -56,7 +74,7 @@ int call_groups_parse(const char *list, unsigned int *groups)
 			return log_error(
 				-EINVAL,
 				"--calls: there is no group '%.*s'.\n"
-				"Choose from launch, copy, memory, sync, event, graph and query.",
+				"Choose from launch, copy, memory, sync, event, graph, nccl and query.",
 				(int)length, list);
 		if (first && !sign)
 			*groups = GROUP_STATE;

@@ -12,6 +12,7 @@ extern const struct call_row call_rows[];
 extern const size_t call_row_count;
 
 enum call_api call_row_api(const struct call_row *row);
+enum call_counting call_row_counting(const struct call_row *row);
 
 /* The name that people know: the symbol without its _v2 or the like. */
 void call_row_name(const struct call_row *row, char name[CALL_SYMBOL_MAX]);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/vector.h"
 #include "call_table.h"
 
 #define RESULT_LIMIT 1000
@@ -249,11 +250,19 @@ static const char *const driver_names[RESULT_LIMIT] = {
 	[999] = "CUDA_ERROR_UNKNOWN",
 };
 
+static const char *const nccl_names[] = {
+	"ncclSuccess",	     "ncclUnhandledCudaError", "ncclSystemError",
+	"ncclInternalError", "ncclInvalidArgument",    "ncclInvalidUsage",
+	"ncclRemoteError",   "ncclInProgress",	       "ncclTimeout",
+};
+
 const char *result_name(unsigned int api, int result, char spare[RESULT_NAME_SIZE])
 {
 	const char *const *names = api == API_RUNTIME ? runtime_names : driver_names;
 
-	if (result >= 0 && result < RESULT_LIMIT && names[result])
+	if (api == API_NCCL && (size_t)result < ARRAY_SIZE(nccl_names))
+		return nccl_names[result];
+	if (api != API_NCCL && result >= 0 && result < RESULT_LIMIT && names[result])
 		return names[result];
 	snprintf(spare, RESULT_NAME_SIZE, "error %d", result);
 	return spare;

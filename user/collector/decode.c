@@ -1,6 +1,7 @@
 #include "collector/decode.h"
 
 #include "base/calls.h"
+#include "base/nccl_types.h"
 #include "base/vector.h"
 
 #define MEMORY_HOST 1
@@ -90,6 +91,16 @@ static void arguments_decode(const struct call_record *record, const struct call
 		case FIELD_TARGET_TYPE:
 			direction = direction_of_types(source_type, value);
 			break;
+		case FIELD_DATA_TYPE:
+			call_set(call, FIELD_DATA_TYPE, value);
+			sized = nccl_type_size(value);
+			unsized = __builtin_mul_overflow(call_field(call, FIELD_BATCH),
+							 nccl_type_size(value), &bytes);
+			break;
+		case FIELD_UNIQUE_ID:
+			call_set(call, FIELD_UNIQUE_ID,
+				 nccl_id_mix(call_field(call, FIELD_UNIQUE_ID), value));
+			break;
 		default:
 			if (argument->field < FIELD_COUNT)
 				call_set(call, argument->field, value);
@@ -99,12 +110,13 @@ static void arguments_decode(const struct call_record *record, const struct call
 		call_set(call, FIELD_BYTES, bytes);
 	if (row->op == OP_COPY)
 		call_set(call, FIELD_DIRECTION, direction);
+	if (row->group == GROUP_NCCL && record->arguments[SEQUENCE_ARGUMENT])
+		call_set(call, FIELD_SEQUENCE, record->arguments[SEQUENCE_ARGUMENT]);
 }
 
 bool call_decode(const struct call_record *record, struct call_kind *kinds, struct call *call,
 		 struct kernel_handles *handles)
 {
-
 	const size_t index = record->cookie & COOKIE_ROW_MASK;
 	const bool unfinished = record->head.flags & RECORD_UNFINISHED;
 	const struct call_row *row;

@@ -42,7 +42,7 @@ static uint32_t finder_match(const char *name, void *context)
 	const uint16_t *row;
 	size_t length;
 
-	if (!isupper((unsigned char)name[strncmp(name, "cuda", 4) == 0 ? 4 : 2]))
+	if (!isupper((unsigned char)name[*name == 'n' || strncmp(name, "cuda", 4) == 0 ? 4 : 2]))
 		return 0;
 	length = strlen(name);
 	if (length > SUFFIX_LENGTH && (strcmp(name + length - SUFFIX_LENGTH, "_ptsz") == 0 ||
@@ -119,8 +119,8 @@ int cuda_sites_find(struct elf_file *file, int descriptor, const struct call_sel
 		    struct cuda_sites *found)
 {
 	struct finder finder = {};
-	const struct elf_search search = { (const char *const[]){ "cu", NULL }, finder_match,
-					   finder_found, &finder };
+	const struct elf_search search = { (const char *const[]){ "cu", "nccl", NULL },
+					   finder_match, finder_found, &finder };
 	uint64_t next = 0;
 	int error, version;
 
@@ -138,7 +138,7 @@ int cuda_sites_find(struct elf_file *file, int descriptor, const struct call_sel
 		found->apis |= call_row_api(row);
 		/* Aliases, and what both symbol tables hold, get one probe. */
 		if (error || function->place.offset < next || !(selection->groups & row->group) ||
-		    !(selection->apis & call_row_api(row)))
+		    !((selection->apis | API_NCCL) & call_row_api(row)))
 			continue;
 		error = sites_add(found, descriptor, &function->place, cookie);
 		if (!error)

@@ -1,0 +1,16 @@
+/* The values of NCCL's arguments. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/text.h"
+
+/* Bytes in one element of an ncclDataType_t; 0 for a type that we do not know. */
+unsigned int nccl_type_size(uint64_t type);
+
+/* "ncclFloat32", "ncclSum". A value with no name is spelled out. */
+struct short_text nccl_type_name(uint64_t type);
+struct short_text nccl_reduction_name(uint64_t reduction);
+
+/* Adds @part to the id of a communicator. Ids are stored in captures: never change this. */
+uint64_t nccl_id_mix(uint64_t id, uint64_t part);
