@@ -2,6 +2,7 @@
 #include "batches.bpf.h"
 #include "markers.bpf.h"
 #include "names.bpf.h"
+#include "nccl.bpf.h"
 #include "threads.bpf.h"
 #include <bpf/bpf_tracing.h>
 
@@ -28,7 +29,8 @@ static __always_inline void call_read_output(struct call_record *call,
 	barrier_var(size);
 	if (index >= CALL_ARGUMENTS_MAX || size > sizeof(value))
 		return;
-	if (call->result || (call->head.flags & RECORD_UNFINISHED) ||
+	if ((call->result && call->result != plan->early_result) ||
+	    (call->head.flags & RECORD_UNFINISHED) ||
 	    bpf_probe_read_user(&value, size, (const void *)call->arguments[index]))
 		call->head.flags |= RECORD_NO_OUTPUT;
 	call->arguments[index] = value;
@@ -68,10 +70,8 @@ static __always_inline int call_send(const struct task_struct *task, struct thre
 }
 
 /* Global, so that the verifier walks it once for its several callers. */
-__noinline int call_abandon(__u64 end_ns)
+__noinline int call_abandon(struct thread_state *thread, __u64 end_ns)
 {
-	struct thread_state *thread = thread_current();
-
 	if (!thread)
 		return 0;
 	thread->call.head.flags |= RECORD_UNFINISHED;
@@ -132,9 +132,12 @@ static __always_inline int call_enter(struct pt_regs *regs, struct thread_state 
 	const __u8 flags = plan->flags;
 	struct call_record *call;
 
-	if (!hit_is_wanted(cookie) || (switches.entry_only && switches.entry_only != plan->api))
+	if (!hit_is_wanted(cookie) ||
+	    (switches.entry_only && !(plan->api & (switches.entry_only | API_NCCL))))
 		return SKIP_RETURN;
 	thread = thread_or_new(thread);
+	if (thread && plan->api == API_NCCL)
+		thread = nccl_level_enter(thread);
 	if (!thread)
 		return SKIP_RETURN;
 	call = &thread->call;
@@ -161,7 +164,7 @@ static __always_inline int call_enter(struct pt_regs *regs, struct thread_state 
 		return SKIP_RETURN;
 	}
 	if (thread->open)
-		call_abandon(bpf_ktime_get_ns());
+		call_abandon(thread, bpf_ktime_get_ns());
 
 	if (settings.has_phases && thread->phase_depth)
 		phases_unwind(call_stack_pointer(regs), 0);
@@ -174,11 +177,13 @@ static __always_inline int call_enter(struct pt_regs *regs, struct thread_state 
 	    batch_sum(&call->arguments[0], plan->count > 2 ? call->arguments[1] : 1,
 		      flags & PLAN_SUMS_COPIES))
 		call->head.flags |= RECORD_NO_SUM;
+	if (plan->api == API_NCCL)
+		nccl_count(thread, plan->counting);
 	call->start_ns = bpf_ktime_get_ns();
 	thread->open = 1;
 	if (!switches.entry_only)
 		return WANT_RETURN;
-	call_abandon(call->start_ns);
+	call_abandon(thread, call->start_ns);
 	return SKIP_RETURN;
 }
 
@@ -215,7 +220,12 @@ int on_return(struct pt_regs *regs)
 	const struct task_struct *task = bpf_get_current_task_btf();
 	struct thread_state *thread = thread_find(task->pid);
 
-	return call_ends_here(regs, thread) ? call_return(regs, task, thread) : 0;
+	if (!call_ends_here(regs, thread)) {
+		thread = nccl_level_find(thread, task->pid);
+		if (!call_ends_here(regs, thread))
+			return 0;
+	}
+	return call_return(regs, task, thread);
 }
 
 /*
@@ -238,9 +248,14 @@ int on_session(struct pt_regs *regs)
 	const struct task_struct *task = bpf_get_current_task_btf();
 	struct thread_state *thread = thread_find(task->pid);
 
-	if (call_ends_here(regs, thread))
-		return call_return(regs, task, thread);
-	return session_is_at_entry(regs, thread) ? call_enter(regs, thread) : 0;
+	if (!call_ends_here(regs, thread)) {
+		if (session_is_at_entry(regs, thread))
+			return call_enter(regs, thread);
+		thread = nccl_level_find(thread, task->pid);
+		if (!call_ends_here(regs, thread))
+			return 0;
+	}
+	return call_return(regs, task, thread);
 }
 
 SEC("uprobe")
@@ -253,17 +268,22 @@ int on_marker(struct pt_regs *regs)
 static __always_inline int thread_end(__u32 tid)
 {
 	struct thread_state *thread = thread_find(tid);
+	struct thread_state *level = nccl_level_find(thread, tid);
 	struct thread_record record = {};
 
 	/* Once stopped, the collector takes the open calls from the map. */
 	if (!thread || switches.stopped)
 		return 0;
 	if (thread->open)
-		call_abandon(bpf_ktime_get_ns());
+		call_abandon(thread, bpf_ktime_get_ns());
+	if (level && level->open)
+		call_abandon(level, bpf_ktime_get_ns());
+	if (level)
+		thread_destroy(tid | NCCL_LEVEL);
 	record.head = thread->call.head;
 	record.head.type = RECORD_THREAD_END;
 	record.time_ns = bpf_ktime_get_ns();
-	if (thread->sent_name[0] && thread_slot(thread))
+	if ((thread->sent_name[0] || level) && thread_slot(thread))
 		ring_send(&record.head, sizeof(record));
 	if (settings.has_phases)
 		bpf_map_delete_elem(&phase_stacks, &tid);

@@ -61,8 +61,8 @@ static __always_inline struct process_slot *thread_slot(const struct thread_stat
 	return slot && slot->serial == thread->serial ? slot : NULL;
 }
 
-/* Returns 0 if the thread is traced. */
-__noinline int thread_create(void)
+/* Returns 0 if the thread is traced. The state's key is its tid with @level added. */
+__noinline int thread_create(__u32 level)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
 	struct thread_state *thread;
@@ -71,7 +71,7 @@ __noinline int thread_create(void)
 
 	if (!slot)
 		return -1;
-	place = thread_place_swap(task->pid, 0, task->pid);
+	place = thread_place_swap(task->pid | level, 0, task->pid | level);
 	thread = bpf_map_lookup_elem(&threads, &place);
 	if (!thread) {
 		const __u64 now = bpf_ktime_get_ns();
@@ -91,7 +91,7 @@ __noinline int thread_create(void)
 /* @found is what thread_current() gave. */
 static __always_inline struct thread_state *thread_or_new(struct thread_state *found)
 {
-	return found || thread_create() ? found : thread_current();
+	return found || thread_create(0) ? found : thread_current();
 }
 
 static __always_inline void thread_destroy(__u32 tid)

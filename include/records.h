@@ -80,7 +80,9 @@ struct call_plan {
 	__u8 output;
 	__u8 output_size;
 	__u8 api;
-	__u8 padding[6];
+	__u8 counting;	   /* enum call_counting */
+	__u8 early_result; /* beside 0, one that comes with the output */
+	__u8 padding[4];
 	__u16 offsets[CALL_ARGUMENTS_MAX]; /* into the frame */
 };
 _Static_assert(sizeof(struct call_plan) == 32, "layout");
@@ -263,7 +265,8 @@ struct thread_state {
 	struct probe_hit entry; /* of the outermost call */
 	struct probe_hit marker;
 	__u16 phase_depth;
-	__u16 text_lost;
+	__u8 text_lost;
+	__u8 calls_nccl; /* and so has a second state */
 	__u32 open;
 	__u32 serial; /* of its process's slot */
 	__u32 calls_sent;

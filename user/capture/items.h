@@ -203,7 +203,13 @@ enum item_type {
 	ITEM_SAMPLE,
 	ITEM_STATE,
 	ITEM_READING,
+	ITEM_NCCL, /* a call; it comes after the thread's CUDA calls that lie inside it */
 };
+
+static inline enum item_type call_item_type(const struct call *call)
+{
+	return call->kind->api == API_NCCL ? ITEM_NCCL : ITEM_CALL;
+}
 
 struct item {
 	enum item_type type;

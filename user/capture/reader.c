@@ -89,6 +89,7 @@ static int64_t item_start(const struct item *item)
 {
 	switch (item->type) {
 	case ITEM_CALL:
+	case ITEM_NCCL:
 		return item->call.start_ns;
 	case ITEM_MARKER:
 		return item->marker.flags & MARKER_IS_REPEAT ? INT64_MAX : item->marker.time_ns;

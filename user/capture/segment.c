@@ -29,7 +29,7 @@ static int read_kind(struct segment *segment, struct cursor *cursor)
 {
 	struct call_kind kind = {}, *known;
 
-	kind.api = take(cursor, API_DRIVER);
+	kind.api = take(cursor, API_NCCL);
 	kind.op = take(cursor, OP_COUNT - 1);
 	kind.takes_stream = take(cursor, 1);
 	take_text(cursor, kind.name, sizeof(kind.name));
@@ -221,8 +221,8 @@ void segment_read(const struct segment *segment, struct cursor *cursor, uint64_t
 		  struct item *item)
 {
 	if (tag >= TAG_CALL) {
-		item->type = ITEM_CALL;
 		read_call(segment, cursor, tag - TAG_CALL, &item->call);
+		item->type = cursor->malformed ? ITEM_CALL : call_item_type(&item->call);
 		return;
 	}
 	switch (tag) {

@@ -490,6 +490,7 @@ int capture_write(struct capture_writer *writer, struct process *process, struct
 {
 	switch (item->type) {
 	case ITEM_CALL:
+	case ITEM_NCCL:
 		return capture_write_call(writer, process, thread, &item->call);
 	case ITEM_MARKER:
 		return capture_write_marker(writer, process, thread, &item->marker);

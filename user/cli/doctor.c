@@ -181,9 +181,10 @@ static void sites_list(const struct doctor *doctor)
 		const struct binary *binary = *entry;
 		const unsigned int apis = binary->cuda.apis;
 
-		say("  file %u: %s: %zu sites of the %s%s%s API", binary->users, binary->path,
-		    binary->cuda.sites.count, apis & API_RUNTIME ? "runtime" : "",
-		    apis == (API_RUNTIME | API_DRIVER) ? " and " : "",
+		say("  file %u: %s: %zu sites of the %s%s%s%s%s API", binary->users, binary->path,
+		    binary->cuda.sites.count, apis & API_NCCL ? "NCCL" : "",
+		    apis > API_NCCL ? " and " : "", apis & API_RUNTIME ? "runtime" : "",
+		    (apis & API_RUNTIME) && (apis & API_DRIVER) ? " and " : "",
 		    apis & API_DRIVER ? "driver" : "");
 		for (size_t i = 0; doctor->verbose && i < binary->cuda.sites.count; i++) {
 			const struct site *site = &binary->cuda.sites.items[i];

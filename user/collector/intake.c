@@ -139,8 +139,8 @@ static int call_take(struct intake *intake, struct target *target, struct traced
 		error = capture_write_call(intake->writer, &target->process, &thread->thread,
 					   &call);
 	if (!error && intake->watches_calls)
-		error = trigger_show(intake, target, .type = ITEM_CALL, .tid = thread->thread.tid,
-				     .call = call);
+		error = trigger_show(intake, target, .type = call_item_type(&call),
+				     .tid = thread->thread.tid, .call = call);
 	intake->totals.calls += !error;
 	if (error || target->has_called)
 		return error;

@@ -138,7 +138,7 @@ bool trigger_has_rules(const struct trigger *trigger)
 
 int trigger_observe(struct trigger *trigger, const struct item *item)
 {
-	if (item->type == ITEM_CALL)
+	if (item->type == ITEM_CALL || item->type == ITEM_NCCL)
 		trigger_check(trigger, ON_CALL, item->process, item->call.kind->name,
 			      item->call.end_ns - item->call.start_ns);
 	return frame_finder_observe(trigger->finder, item);

@@ -388,6 +388,7 @@ int ranges_observe(struct ranges *ranges, const struct item *item)
 
 	switch (item->type) {
 	case ITEM_CALL:
+	case ITEM_NCCL:
 		if (thread)
 			thread->busy_until_ns = item->call.end_ns;
 		return 0;

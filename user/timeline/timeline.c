@@ -336,6 +336,7 @@ static int model_observe(struct timeline *timeline, struct process_model *model,
 	case ITEM_SAMPLE:
 	case ITEM_STATE:
 	case ITEM_READING:
+	case ITEM_NCCL:
 		return 0;
 	case ITEM_CALL:
 		if (sink->call)
