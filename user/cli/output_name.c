@@ -6,7 +6,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/vector.h"
 #include "cli/commands.h"
 #include "discover/labels.h"
 
@@ -45,7 +44,6 @@ static int placeholder_expand(char letter, pid_t pid, char *text, size_t size)
 
 int output_name_parse(const char *pattern, pid_t pid, struct output_name *name)
 {
-	static const char *const endings[] = { ".bgt", ".json", ".json.gz" };
 	size_t length = 0;
 
 	for (const char *at = pattern; *at; at++) {
@@ -57,13 +55,14 @@ int output_name_parse(const char *pattern, pid_t pid, struct output_name *name)
 			return usage_error("-o: that name is too long.");
 		length = stpcpy(name->path + length, piece) - name->path;
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(endings); i++) {
-		const size_t size = strlen(endings[i]);
+	for (int i = 0; i < FORMAT_COUNT; i++) {
+		const char *ending = format_ending(i);
+		const size_t size = strlen(ending);
 
-		if (length <= size || strcasecmp(name->path + length - size, endings[i]) != 0)
+		if (length <= size || strcasecmp(name->path + length - size, ending) != 0)
 			continue;
 		name->format = i;
-		name->ending = endings[i];
+		name->ending = ending;
 		snprintf(name->stem, sizeof(name->stem), "%.*s", (int)(length - size), name->path);
 		return 0;
 	}

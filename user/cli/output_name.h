@@ -4,11 +4,7 @@
 #include <limits.h>
 #include <sys/types.h>
 
-enum output_format {
-	FORMAT_CAPTURE,
-	FORMAT_JSON,
-	FORMAT_JSON_GZIP
-};
+#include "export/trace_file.h"
 
 struct output_name {
 	enum output_format format;

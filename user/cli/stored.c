@@ -8,7 +8,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "export/perfetto_json.h"
 
 static int stored_read(struct stored *stored, int descriptor, const char *path)
 {
@@ -44,18 +43,16 @@ void stored_close(struct stored *stored)
 int stored_export(const struct stored *stored, struct output_file *file, enum output_format format,
 		  int64_t from_ns)
 {
-	const struct perfetto_json_options options = { format == FORMAT_JSON_GZIP, from_ns };
-	const int error = perfetto_json_write(stored->reader, stored->summary,
-					      output_file_descriptor(file), &options);
+	const struct export_request request = {
+		.format = format,
+		.choice = { .from_ns = from_ns, .base_ns = stored->summary->earliest_ns },
+		.frames = stored->summary->frames,
+	};
+	struct trace_totals totals;
+	const int error = export_write(stored->reader, &request, file, &totals);
 
-	if (error == -EINTR || error == -ENOMEM || error == -EBADMSG)
-		return error;
-	if (error)
-		return log_error(
-			error,
-			"cannot write %s: %s.\nThe capture is kept: export it to a place with more room, or as .json.gz.",
-			output_file_path(file), strerror(-error));
-	return output_file_publish(file);
+	trace_totals_clear(&totals);
+	return error;
 }
 
 void stored_say_how_to_open(const struct stored *stored, const char *path)

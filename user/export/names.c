@@ -15,6 +15,12 @@ const char *const direction_names[DIRECTION_COUNT] = { "unknown", "HtoH", "HtoD"
 const char *const source_names[SOURCE_COUNT] = { "function", "usdt",  "present", "itt",
 						 "nvtx",     "ppaml", "inferred" };
 
+const char *const state_names[STATE_COUNT] = { "running", "waiting for a CPU", "asleep", "in I/O",
+					       "stopped" };
+
+const char *const anomaly_keys[ANOMALY_COUNT] = { "unmatched_ends", "open_at_end", "left_early",
+						  "too_deep", "bad_names" };
+
 void track_name(const struct gpu_track *track, char name[TRACK_NAME_SIZE])
 {
 	const bool known = track->device != DEVICE_UNKNOWN;
@@ -36,15 +42,19 @@ void process_name(const struct process *process, char name[PROCESS_NAME_SIZE])
 {
 	const char *command = process->command[0] ? process->command : process->name;
 	const char *folder_end = memrchr(command, '/', strcspn(command, " "));
+	const char *host = process->host ?: "";
 	int length;
 
 	command = folder_end ? folder_end + 1 : command;
 	length = sprintf(name, "%.*s%s", COMMAND_SHOWN, command,
 			 strlen(command) > COMMAND_SHOWN ? "..." : "");
 	if (process->shown_pid != process->pid)
-		length += sprintf(name + length, " (a later pid %u)", process->pid);
+		length += sprintf(name + length, host[0] ? " (pid %u)" : " (a later pid %u)",
+				  process->pid);
 	if (process->rank >= 0)
-		sprintf(name + length, " (rank %d)", process->rank);
+		length += sprintf(name + length, " (rank %d)", process->rank);
+	if (host[0])
+		sprintf(name + length, " on %.64s", host);
 }
 
 static const char *submission_name(const struct submission *submission)

@@ -7,16 +7,18 @@
 
 #define TRACK_NAME_SIZE 192
 #define UNNAMED_KERNEL "(a kernel whose name was lost)"
-#define PROCESS_NAME_SIZE 256
+#define PROCESS_NAME_SIZE 320
 #define TIMER_NAME_SIZE 128
 
 extern const char *const direction_names[DIRECTION_COUNT];
 
 extern const char *const source_names[SOURCE_COUNT];
+extern const char *const state_names[STATE_COUNT];
+extern const char *const anomaly_keys[ANOMALY_COUNT];
 
 /* "GPU 0 stream 3", "GPU 1 default stream". */
 void track_name(const struct gpu_track *track, char name[TRACK_NAME_SIZE]);
-/* "python3 train.py (rank 2)". May hold any bytes. */
+/* "python3 train.py (rank 2) on node7". May hold any bytes. */
 void process_name(const struct process *process, char name[PROCESS_NAME_SIZE]);
 /* Its one operation, or "gemm<float> +5 more", which is then written to @spare. */
 const char *timer_name(const struct gpu_timer *timer, char spare[TIMER_NAME_SIZE]);

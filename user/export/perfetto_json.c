@@ -1,341 +1,296 @@
-#include "export/perfetto_json.h"
-
+/* The trace in Chrome's JSON format. */
 #include <errno.h>
 #include <stdio.h>
 
-#include "export/json_call.h"
-#include "export/json_markers.h"
+#include "export/json_document.h"
+#include "export/json_text.h"
 #include "export/names.h"
+#include "export/trace_writers.h"
 
-static void operations_write(struct json_stream *json, const struct gpu_track *track,
-			     int64_t operations)
+/* Longer texts, and those with escapes, take the slow way. */
+#define QUICK_TEXT_MAX 1024
+#define PLACE_SIZE 64
+
+struct json_writer {
+	struct byte_stream *stream;
+	int64_t base_ns;
+	bool has_events;
+};
+
+/* The pid and tid of a track, ready to be copied. */
+struct json_place {
+	char text[PLACE_SIZE];
+	uint32_t length;
+};
+
+static char *word_put(char *at, const struct trace_word *word)
 {
-	json_raw(json, ",\"args\":{\"operations\":");
-	if (operations == OPERATIONS_UNKNOWN)
-		json_raw(json, "null");
-	else
-		json_signed(json, operations);
-	if (track->device != DEVICE_UNKNOWN) {
-		json_raw(json, ",\"device\":");
-		json_signed(json, track->device);
-	}
-	if (track->kind == TRACK_DEVICE || track->kind == TRACK_PROCESS)
-		return;
-	json_raw(json, ",\"stream\":");
-	json_unsigned(json, track->number);
-	json_raw(json, ",\"cuda_stream\":");
-	json_hex(json, track->handle);
+	memcpy(at, word, sizeof(*word));
+	return at + word->length;
 }
 
-/* The two ends bind to whichever slice holds their time, and an arrow cannot point back. */
-static void arrow_write(struct exporter *exporter, const struct process *process,
-			const struct submission *from, int64_t start_ns, int64_t end_ns,
-			uint32_t tid)
+/* With its quotes. It reserves anew. */
+static char *text_put(struct byte_stream *stream, char *at, const struct trace_text *text)
 {
-	const int64_t times[] = { from->start_ns + 1, MAX(from->start_ns + 1, start_ns) + 1 };
-	struct json_stream *json = exporter->json;
-
-	if (from->start_ns < exporter->base_ns || times[1] >= end_ns)
-		return;
-	exporter->flows_used++;
-	for (int end = 0; end < 2; end++) {
-		event_begin(json, end ? "\n{\"ph\":\"f\",\"bp\":\"e\"" : "\n{\"ph\":\"s\"", process,
-			    end ? tid : from->tid);
-		json_raw(json, ",\"cat\":\"ac2g\",\"name\":\"ac2g\",\"id\":");
-		json_unsigned(json, exporter->flows_used);
-		json_raw(json, ",\"ts\":");
-		json_microseconds(json, times[end] - exporter->base_ns);
-		json_raw(json, "}");
-	}
-}
-
-static int on_timer(void *context, const struct process *process, const struct gpu_timer *timer)
-{
-	struct exporter *exporter = context;
-	struct json_stream *json = exporter->json;
-	char name[TIMER_NAME_SIZE];
-	uint32_t tid;
-
-	/* A timer that is cut short would no longer have the duration that the program read. */
-	if (timer->start_ns < exporter->base_ns)
-		return 0;
-	tid = gpu_tid(exporter, process, timer->track, false, timer->lane);
-	if (!tid)
-		return -ENOMEM;
-	slice_begin(exporter, "gpu_event", process, tid, timer->start_ns,
-		    timer->start_ns + timer->duration_ns);
-	json_string(json, timer_name(timer, name));
-	operations_write(json, timer->track, timer->operations);
-	origin_write(json, &timer->origin);
-	json_raw(json, ",\"earliest_us\":");
-	json_microseconds(json, timer->earliest_ns - exporter->base_ns);
-	json_raw(json, ",\"latest_us\":");
-	json_microseconds(json, timer->latest_ns - exporter->base_ns);
-	if (timer->start_correlation) {
-		json_raw(json, ",\"start_correlation\":");
-		json_unsigned(json, timer->start_correlation);
-	}
-	if (timer->stop_correlation) {
-		json_raw(json, ",\"stop_correlation\":");
-		json_unsigned(json, timer->stop_correlation);
-	}
-	json_raw(json, "}}");
-	for (size_t i = timer->submission_count; i--;)
-		arrow_write(exporter, process, &timer->submissions[i], timer->start_ns,
-			    timer->start_ns + timer->duration_ns, tid);
-	return json->error;
-}
-
-static int on_slice(void *context, const struct process *process, const struct gpu_slice *slice)
-{
-	static const char *const categories[ACTIVITY_KIND_COUNT] = { "kernel", "gpu_memcpy",
-								     "gpu_memset" };
-	const struct activity *activity = &slice->activity;
-	struct exporter *exporter = context;
-	struct json_stream *json = exporter->json;
-	uint32_t tid;
-
-	if (activity->start_ns < exporter->base_ns)
-		return 0;
-	tid = gpu_tid(exporter, process, slice->track, false, slice->lane);
-	if (!tid)
-		return -ENOMEM;
-	slice_begin(exporter, categories[activity->kind], process, tid, activity->start_ns,
-		    activity->end_ns);
-	json_string(json, activity_name(activity));
-	json_raw(json, ",\"args\":{\"device\":");
-	json_unsigned(json, activity->device);
-	json_raw(json, ",\"stream\":");
-	json_unsigned(json, activity->stream);
-	if (slice->call.correlation) {
-		json_raw(json, ",\"correlation\":");
-		json_unsigned(json, slice->call.correlation);
-	}
-	if (activity->kind != ACTIVITY_KERNEL) {
-		json_raw(json, ",\"bytes\":");
-		json_unsigned(json, activity->bytes);
-	}
-	origin_write(json, &slice->origin);
-	json_raw(json, activity->in_graph ? ",\"graph\":true}}" : "}}");
-	if (slice->call.correlation)
-		arrow_write(exporter, process, &slice->call, activity->start_ns, activity->end_ns,
-			    tid);
-	return json->error;
-}
-
-static int on_pending(void *context, const struct process *process, const struct gpu_pending *span)
-{
-	struct exporter *exporter = context;
-	struct json_stream *json = exporter->json;
-	uint32_t tid;
-
-	if (span->to_ns < exporter->from_ns)
-		return 0;
-	tid = gpu_tid(exporter, process, span->track, true, span->lane);
-	if (!tid)
-		return -ENOMEM;
-	slice_begin(exporter, "gpu_pending", process, tid, span->from_ns, span->to_ns);
-	json_string(json, pending_name(span));
-	operations_write(json, span->track, span->operations);
-	origin_write(json, &span->origin);
-	json_raw(json, span->unfinished ? ",\"unfinished\":true}}" : "}}");
-	return json->error;
-}
-
-static int gap_write(struct exporter *exporter, const struct process *process,
-		     const struct gap *gap, uint64_t dropped)
-{
-	struct process_tracks *tracks = table_get(&exporter->processes, process->serial);
-	struct json_stream *json = exporter->json;
-	const int lane = lanes_take(&tracks->gap_lanes, gap->from_ns, gap->to_ns);
-	const uint32_t tid = lane < 0 ? 0 :
-					lane_tid(exporter, process, BLOCK_GAPS, lane,
-						 "Gaps in the record", lane);
-
-	if (!tid)
-		return lane == -E2BIG ? 0 : -ENOMEM;
-	slice_begin(exporter, "gap", process, tid, gap->from_ns, gap->to_ns);
-	if (gap->lost) {
-		json_raw(json, "\"lost events\",\"args\":{\"lost\":");
-		json_unsigned(json, gap->lost);
-	} else if (!gap->file) {
-		json_raw(json, "\"dropped GPU records\",\"args\":{\"dropped\":");
-		json_unsigned(json, dropped);
+	if (text->is_plain && text->length <= QUICK_TEXT_MAX) {
+		*at = '"';
+		at = mempcpy(at + 1, text->text, text->length);
+		*at = '"';
+		stream->at = at + 1;
+		byte_stream_reserve(stream);
 	} else {
-		json_raw(json, "\"not yet probed\",\"args\":{\"file\":");
-		json_string(json, gap->file);
+		stream->at = at;
+		json_string(stream, text->text);
 	}
-	json_raw(json, "}}");
-	return 0;
+	return stream->at;
 }
 
-static void label_write(struct json_stream *json, const char *key, const char *value)
+static char *event_begin(struct json_writer *writer, const char *head)
 {
-	if (!value[0])
-		return;
-	json_raw(json, key);
-	json_string(json, value);
+	char *at;
+
+	byte_stream_reserve(writer->stream);
+	at = writer->stream->at;
+	*at = ',';
+	at += writer->has_events;
+	writer->has_events = true;
+	return json_raw(at, head);
 }
 
-static int process_write(struct exporter *exporter, const struct process *process)
+static char *place_put(const struct json_writer *writer, char *at, const struct trace_track *track,
+		       int64_t time_ns)
 {
-	struct json_stream *json = exporter->json;
-	char name[PROCESS_NAME_SIZE];
+	const struct json_place *place = track->user;
 
-	process_name(process, name);
-	event_begin(json, "\n{\"ph\":\"M\",\"name\":\"process_name\"", process, process->shown_pid);
-	json_raw(json, ",\"args\":{\"name\":");
-	json_string(json, name);
-	label_write(json, ",\"command\":", process->command);
-	label_write(json, ",\"cgroup\":", process->cgroup);
-	label_write(json, ",\"container\":", process->container);
-	if (process->shown_pid != process->pid) {
-		json_raw(json, ",\"reused_pid\":");
-		json_unsigned(json, process->pid);
-	}
-	if (process->inner_pid) {
-		json_raw(json, ",\"inner_pid\":");
-		json_unsigned(json, process->inner_pid);
-	}
-	if (process->rank >= 0) {
-		json_raw(json, ",\"rank\":");
-		json_signed(json, process->rank);
-	}
-	json_raw(json, "}}");
-	return table_get_or_new(&exporter->processes, process->serial,
-				sizeof(struct process_tracks)) ?
-		       json_frames_write(exporter, process) :
-		       -ENOMEM;
+	memcpy(at, place->text, PLACE_SIZE);
+	return json_microseconds(at + place->length, time_ns - writer->base_ns);
 }
 
-static int on_call(void *context, const struct item *item, const struct origin *origin)
+static int event_end(const struct json_writer *writer, char *at, const char *tail)
 {
-	struct exporter *exporter = context;
-	const struct call *call = &item->call;
-
-	if (call->end_ns < exporter->from_ns)
-		return 0;
-	slice_begin(exporter, call->kind->api == API_RUNTIME ? "cuda_runtime" : "cuda_driver",
-		    item->process, item->tid, call->start_ns, call->end_ns);
-	json_call_write(exporter->json, call);
-	origin_write(exporter->json, origin);
-	json_raw(exporter->json, "}}");
-	return exporter->json->error;
+	writer->stream->at = json_raw(at, tail);
+	return writer->stream->error;
 }
 
-static int on_item(void *context, const struct item *item)
+static char *value_put(const struct json_writer *writer, char *at,
+		       const struct trace_argument *argument)
 {
-	struct exporter *exporter = context;
-
-	switch (item->type) {
-	case ITEM_MARKER:
-		json_marker_write(exporter, item);
-		return 0;
-	case ITEM_GAP:
-		return item->gap.to_ns < exporter->from_ns ?
-			       0 :
-			       gap_write(exporter, item->process, &item->gap, 0);
-	case ITEM_COVERAGE:
-		if (item->coverage.is_whole || item->coverage.to_ns < exporter->from_ns)
-			return 0;
-		return gap_write(exporter, item->process,
-				 &(struct gap){ .from_ns = item->coverage.from_ns,
-						.to_ns = item->coverage.to_ns,
-						.lost = item->coverage.lost },
-				 item->coverage.dropped);
-	case ITEM_PROCESS:
-		return process_write(exporter, item->process);
-	case ITEM_PROCESS_END:
-		process_tracks_free(table_remove(&exporter->processes, item->process->serial));
-		return 0;
-	case ITEM_THREAD:
-		thread_name_write(exporter->json, item->process, item->tid, item->thread.name);
-		return 0;
+	switch (trace_key_types[argument->key]) {
+	case TYPE_UNSIGNED:
+		return json_unsigned(at, argument->number);
+	case TYPE_SIGNED:
+		return json_signed(at, (int64_t)argument->number);
+	case TYPE_HANDLE:
+		return json_raw(json_hex(json_raw(at, "\""), argument->number), "\"");
+	case TYPE_REAL:
+		return at + sprintf(at, "%.9g", argument->real);
+	case TYPE_TIME:
+		return json_microseconds(at, (int64_t)argument->number - writer->base_ns);
+	case TYPE_LENGTH:
+		return json_microseconds(at, (int64_t)argument->number);
+	case TYPE_TEXT:
+		return text_put(writer->stream, at, argument->text);
+	case TYPE_TRIPLE:
+		for (int i = 0; i < 3; i++) {
+			*at = i ? ',' : '[';
+			at = json_unsigned(at + 1, argument->triple[i]);
+		}
+		return json_raw(at, "]");
+	case TYPE_TRUE:
+		return json_raw(at, "true");
 	default:
+		return json_raw(at, "null");
+	}
+}
+
+static int slice_end(const struct json_writer *writer, char *at, const struct trace_slice *slice)
+{
+	const struct trace_arguments *arguments = slice->arguments;
+
+	at = word_put(json_raw(at, ",\"cat\":\""), &trace_categories[slice->category]);
+	at = text_put(writer->stream, json_raw(at, "\",\"name\":"), slice->name);
+	at = json_raw(at, ",\"args\":{");
+	for (size_t i = 0; i < arguments->count; i++) {
+		const struct trace_argument *argument = &arguments->items[i];
+
+		at = word_put(json_raw(at, "\""), &trace_key_names[argument->key]);
+		at = json_raw(value_put(writer, json_raw(at, "\":"), argument), ",");
+	}
+	return event_end(writer, at - (arguments->count > 0), "}}");
+}
+
+static int slice_write(void *context, const struct trace_slice *slice)
+{
+	char *at = place_put(context, event_begin(context, "\n{\"ph\":\"X\""), slice->track,
+			     slice->from_ns);
+
+	at = json_microseconds(json_raw(at, ",\"dur\":"), slice->to_ns - slice->from_ns);
+	return slice_end(context, at, slice);
+}
+
+static int instant_write(void *context, const struct trace_slice *instant)
+{
+	char *at = event_begin(context, "\n{\"ph\":\"i\",\"s\":\"t\"");
+
+	return slice_end(context, place_put(context, at, instant->track, instant->from_ns),
+			 instant);
+}
+
+static int flow_end_write(struct json_writer *writer, char *at, uint64_t id)
+{
+	at = json_raw(at, ",\"cat\":\"ac2g\",\"name\":\"ac2g\",\"id\":");
+	return event_end(writer, json_unsigned(at, id), "}");
+}
+
+static int flow_write(void *context, const struct trace_flow *flow)
+{
+	char *at = event_begin(context, "\n{\"ph\":\"s\"");
+
+	flow_end_write(context, place_put(context, at, flow->from, flow->from_ns), flow->id);
+	at = event_begin(context, "\n{\"ph\":\"f\",\"bp\":\"e\"");
+	return flow_end_write(context, place_put(context, at, flow->to, flow->to_ns), flow->id);
+}
+
+static int value_write(void *context, const struct trace_value *value)
+{
+	const struct trace_track *track = value->track;
+	struct json_writer *writer = context;
+	struct byte_stream *stream = writer->stream;
+	char *at;
+
+	if (value->is_missing)
 		return 0;
-	}
+	at = event_begin(writer, "\n{\"ph\":\"C\",\"cat\":\"counter\"");
+	stream->at = json_raw(place_put(writer, at, track, value->time_ns), ",\"name\":");
+	json_string(stream, track->name);
+	at = stream->at + sprintf(stream->at, ",\"args\":{\"value\":%.17g", value->value);
+	return event_end(writer, at, "}}");
 }
 
-static void anomalies_write(const struct exporter *exporter, const struct summary *summary)
+static struct json_document metadata_begin(struct json_writer *writer, const char *name,
+					   uint32_t pid, uint32_t tid)
 {
-	static const char *const keys[ANOMALY_COUNT] = {
-		",\"marker_anomalies\":{\"unmatched_ends\":", ",\"open_at_end\":",
-		",\"left_early\":", ",\"too_deep\":", ",\"bad_names\":"
-	};
+	struct json_document json = { .stream = writer->stream };
 
-	for (int i = 0; i < ANOMALY_COUNT; i++) {
-		uint64_t count = i == ANOMALY_TOO_DEEP ? exporter->crowded_out : 0;
-
-		vector_for_each(process, &summary->processes)
-			count += (*process)->anomalies[i];
-		json_raw(exporter->json, keys[i]);
-		json_unsigned(exporter->json, count);
-	}
-	json_raw(exporter->json, "}");
+	writer->stream->at = event_begin(writer, "\n");
+	json_begin_row(&json, NULL);
+	json_put_text(&json, "ph", "M");
+	json_put_text(&json, "name", name);
+	json_put_count(&json, "pid", pid);
+	json_put_count(&json, "tid", tid);
+	json_begin_object(&json, "args");
+	return json;
 }
 
-static void other_data_write(const struct exporter *exporter, const struct summary *summary)
+static int metadata_end(struct json_document *json)
 {
-	struct json_stream *json = exporter->json;
-	uint64_t dropped = 0;
-
-	json_reserve(json);
-	json_raw(json,
-		 "\n],\n\"displayTimeUnit\":\"ns\",\n\"otherData\":{\"monotonic_base_ns\":\"");
-	json_signed(json, exporter->base_ns);
-	json_raw(json, "\",\"realtime_base_ns\":\"");
-	json_signed(json, exporter->base_ns + summary->info.wall_offset_ns);
-	json_raw(json, "\",\"lost_events\":");
-	json_unsigned(json, summary->lost);
-	json_raw(json, summary->survey.finished ? ",\"finished\":true" : ",\"finished\":false");
-	vector_for_each(process, &summary->processes)
-		dropped += (*process)->gpu.dropped;
-	json_raw(json, ",\"dropped_gpu_records\":");
-	json_unsigned(json, dropped);
-	anomalies_write(exporter, summary);
-	label_write(json, ",\"host\":", summary->info.host);
-	label_write(json, ",\"kernel\":", summary->info.kernel);
-	json_raw(json, ",\"notes\":");
-	json_array_begin(json);
-	vector_for_each(note, &summary->notes) {
-		json_separate(json);
-		json_string(json, *note);
-	}
-	json_raw(json, "]}}\n");
+	json_end(json);
+	json_end(json);
+	return json->stream->error;
 }
 
-int perfetto_json_write(struct capture_reader *reader, const struct summary *summary,
-			int descriptor, const struct perfetto_json_options *options)
+static void labels_write(struct json_document *json, const struct process *process)
 {
-	struct exporter exporter = {
-		.json = json_stream_new(descriptor, options->gzip),
-		.frames = summary->frames,
-		.base_ns = options->from_ns ?: summary->earliest_ns,
-		.from_ns = options->from_ns,
-	};
-	const struct timeline_sink sink = {
-		.item = on_item,
-		.call = on_call,
-		.timer = on_timer,
-		.slice = on_slice,
-		.pending = on_pending,
-		.context = &exporter,
-		.ranges = { .phase = json_phase_write, .context = &exporter },
-	};
-	int error = 0, closing;
+	const bool is_merged = process->host && process->host[0];
 
-	if (!exporter.json)
+	json_put_label(json, "command", process->command);
+	json_put_label(json, "cgroup", process->cgroup);
+	json_put_label(json, "container", process->container);
+	if (process->shown_pid != process->pid)
+		json_put_count(json, "reused_pid", process->pid);
+	if (process->inner_pid)
+		json_put_count(json, "inner_pid", process->inner_pid);
+	if (process->rank >= 0)
+		json_put_signed(json, "rank", process->rank);
+	json_put_label(json, "host", process->host);
+	if (is_merged)
+		json_put_signed(json, "clock_error_ns", process->clock_error_ns);
+}
+
+static int process_write(void *context, struct trace_process *process)
+{
+	struct json_document json =
+		metadata_begin(context, "process_name", process->pid, process->pid);
+
+	json_put_text(&json, "name", process->name);
+	if (process->process)
+		labels_write(&json, process->process);
+	return metadata_end(&json);
+}
+
+static int track_write(void *context, struct trace_track *track)
+{
+	const uint32_t pid = track->process->pid;
+	struct json_place *place = track->user;
+	struct json_document json;
+
+	place->length =
+		sprintf(place->text, ",\"pid\":%u,\"tid\":%u,\"ts\":", pid, track->tid ?: pid);
+	if (track->kind == TRACE_COUNTER || !track->name[0])
+		return 0;
+	json = metadata_begin(context, "thread_name", pid, track->tid);
+	json_put_text(&json, "name", track->name);
+	return metadata_end(&json);
+}
+
+static void other_data_write(struct byte_stream *stream, const struct trace_job *job)
+{
+	const struct capture_info *info = capture_reader_info(job->reader);
+	const struct trace_totals *totals = &job->totals;
+	struct json_document json = { .stream = stream };
+
+	json_begin_row(&json, NULL);
+	json_put_large(&json, "monotonic_base_ns", job->options.base_ns);
+	json_put_large(&json, "realtime_base_ns", job->options.base_ns + info->wall_offset_ns);
+	json_put_count(&json, "lost_events", totals->lost);
+	json_put_flag(&json, "finished",
+		      chunk_file_survey(capture_reader_chunks(job->reader))->finished);
+	json_put_count(&json, "dropped_gpu_records", totals->dropped);
+	json_begin_object(&json, "marker_anomalies");
+	for (int i = 0; i < ANOMALY_COUNT; i++)
+		json_put_count(&json, anomaly_keys[i], totals->anomalies[i]);
+	json_end(&json);
+	json_put_label(&json, "host", info->host);
+	json_put_label(&json, "kernel", info->kernel);
+	json_begin_array(&json, "notes");
+	vector_for_each(note, &totals->notes)
+		json_put_text(&json, NULL, *note);
+	json_end(&json);
+	json_end(&json);
+}
+
+static int json_write(struct trace_job *job, bool gzip)
+{
+	struct byte_stream *stream = byte_stream_new(job->descriptor, gzip);
+	struct json_writer writer = { .stream = stream, .base_ns = job->options.base_ns };
+	int error, closing;
+
+	if (!stream)
 		return -ENOMEM;
-	json_raw(exporter.json, "{\"traceEvents\":");
-	json_array_begin(exporter.json);
-	vector_for_each(process, &summary->processes)
-		error = error ?:
-				table_put(&exporter.summaries, (*process)->process.serial,
-					  *process);
-	error = error ?: timeline_replay(reader, summary->frames, &sink);
-	other_data_write(&exporter, summary);
-	table_clear(&exporter.processes, process_tracks_free);
-	table_clear(&exporter.summaries, NULL);
-	closing = json_stream_close(exporter.json);
+	stream->at = json_raw(stream->at, "{\"traceEvents\":[");
+	error = trace_job_run(job, &(struct trace_sink){ .context = &writer,
+							 .wants_arguments = true,
+							 .track_room = sizeof(struct json_place),
+							 .process = process_write,
+							 .track = track_write,
+							 .slice = slice_write,
+							 .instant = instant_write,
+							 .flow = flow_write,
+							 .value = value_write });
+	byte_stream_reserve(stream);
+	stream->at = json_raw(stream->at, "\n],\n\"displayTimeUnit\":\"ns\",\n\"otherData\":");
+	other_data_write(stream, job);
+	stream->at = json_raw(stream->at, "}\n");
+	closing = byte_stream_close(stream);
 	return error ?: closing;
+}
+
+int perfetto_json_write(struct trace_job *job)
+{
+	return json_write(job, false);
+}
+
+int perfetto_json_gzip_write(struct trace_job *job)
+{
+	return json_write(job, true);
 }

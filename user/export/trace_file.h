@@ -1,0 +1,29 @@
+/* Exports a capture, or a window of it, to a file of any format. */
+#pragma once
+
+#include "base/output_file.h"
+#include "export/trace.h"
+
+enum output_format {
+	FORMAT_CAPTURE, /* no export */
+	FORMAT_JSON,
+	FORMAT_JSON_GZIP,
+	FORMAT_COUNT
+};
+
+/* ".json" */
+const char *format_ending(enum output_format format);
+
+struct export_request {
+	enum output_format format;
+	struct trace_options choice; /* @base_ns, unless 0, is the summary's @earliest_ns */
+	const struct frame_index
+		*frames; /* those of the reader as it is; NULL to have them found */
+};
+
+/*
+ * Writes @file and publishes it, or logs why not. Without frames in @request, it narrows @reader to
+ * the window. Clear @totals afterwards, whatever the result.
+ */
+int export_write(struct capture_reader *reader, const struct export_request *request,
+		 struct output_file *file, struct trace_totals *totals);

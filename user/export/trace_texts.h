@@ -1,0 +1,44 @@
+/* The names in a trace, each kept once, so that a writer prepares or defines it once. */
+#pragma once
+
+#include "base/table.h"
+#include "base/vector.h"
+#include "capture/items.h"
+
+struct trace_text {
+	uint32_t id; /* dense, from 1, and the same for equal texts; 0 if it is not kept */
+	uint32_t length;
+	bool is_plain; /* printable ASCII, with no quote or backslash */
+	char text[];   /* valid UTF-8 */
+};
+
+typedef VECTOR(const struct trace_text *) text_list;
+
+/* All zeroes is an empty one. */
+struct trace_texts {
+	struct table by_hash;
+	struct table by_address;
+	uint32_t offered;
+	struct trace_text *passing;
+	int error; /* -ENOMEM, once one of the functions below has had to give an empty text */
+};
+
+void trace_texts_clear(struct trace_texts *texts);
+
+/* These take any bytes; those that are not UTF-8 become U+FFFD. */
+const struct trace_text *trace_text_keep(struct trace_texts *texts, const char *text);
+/* For names of which there may be no end. One that is not kept lasts until the next call. */
+const struct trace_text *trace_text_offer(struct trace_texts *texts, const char *text);
+
+const struct trace_text *trace_text_keep_lasting(struct trace_texts *texts, const char *text);
+
+/* The quick way, for a text that stays where it is for the whole run. */
+static inline const struct trace_text *trace_text_lasting(struct trace_texts *texts,
+							  const char *text)
+{
+	return table_get(&texts->by_address, (uintptr_t)text) ?:
+								trace_text_keep_lasting(texts, text);
+}
+
+/* A new copy of @text, mended in the same way. NULL if out of memory. */
+char *trace_text_mended(const char *text);
