@@ -7,8 +7,8 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "export/perfetto_json.h"
 #include "export/report.h"
+#include "export/trace_writers.h"
 
 /* The hash tables take their seeds from here, and an input must take the same path each time. */
 ssize_t getrandom(void *buffer, size_t size, unsigned int flags)
@@ -32,15 +32,19 @@ static void capture_show(struct capture_reader *reader, const struct summary *su
 {
 	/* The input chooses among the options, as doing all of them is slow. */
 	const bool short_form = summary->calls % 2;
-	struct perfetto_json_options options = {};
+	struct trace_job job = { .reader = reader,
+				 .frames = summary->frames,
+				 .options.base_ns = summary->earliest_ns };
 	FILE *nowhere = fopen("/dev/null", "we");
 
 	ensure(nowhere);
 	if (short_form)
-		options.from_ns =
+		job.options.base_ns = job.options.from_ns =
 			chunk_file_tail_start(capture_reader_chunks(reader), summary->calls / 2);
 	ensure(!report_write(nowhere, summary, &(struct report_options){ "input", short_form }));
-	ensure(!perfetto_json_write(reader, summary, fileno(nowhere), &options));
+	job.descriptor = fileno(nowhere);
+	ensure(!perfetto_json_write(&job));
+	trace_totals_clear(&job.totals);
 	fclose(nowhere);
 }
 
