@@ -271,6 +271,7 @@ static __always_inline int thread_end(__u32 tid)
 	struct thread_state *level = nccl_level_find(thread, tid);
 	struct thread_record record = {};
 
+	watch_end(tid);
 	/* Once stopped, the collector takes the open calls from the map. */
 	if (!thread || switches.stopped)
 		return 0;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "rings.bpf.h"
+#include "scheduler.bpf.h"
 
 #define THREAD_PROBES 32
 
@@ -119,4 +120,5 @@ static __always_inline void thread_send_name(const struct task_struct *task,
 		return;
 	thread->sent_name[0] = copy[0];
 	thread->sent_name[1] = copy[1];
+	watch_caller(record.head.slot, record.head.tid);
 }

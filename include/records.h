@@ -95,6 +95,7 @@ enum record_type {
 	RECORD_LOSS,
 	RECORD_MARKER,
 	RECORD_ACTIVITY,
+	RECORD_STATE,
 };
 
 /* All records of a process pass through one ring, so their order follows cause and effect. */
@@ -238,7 +239,8 @@ struct settings {
 	__u8 sites_by_offset; /* a link has one cookie for all its sites */
 	__u8 in_cgroup_only;
 	__u8 has_phases; /* on functions */
-	__u8 padding[3];
+	__u8 thread_states;
+	__u8 padding[2];
 };
 _Static_assert(sizeof(struct settings) == 32, "layout");
 

@@ -102,6 +102,11 @@ struct uprobe_dispatch_data {
 struct task_struct {
 	int pid;
 	int tgid;
+	unsigned int __state;
+	unsigned int flags;
+	int on_cpu;
+	unsigned int in_iowait : 1;
+	unsigned int frozen : 1;
 	unsigned int ptrace;
 	__u64 start_time;
 	char comm[16];
@@ -113,6 +118,10 @@ struct task_struct {
 	struct sighand_struct *sighand;
 	const struct cred *cred;
 	struct uprobe_task *utask;
+};
+
+struct bpf_iter__task {
+	struct task_struct *task;
 };
 
 #pragma clang attribute pop

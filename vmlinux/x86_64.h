@@ -14,6 +14,14 @@ struct pt_regs {
 #define syscall_number(regs) ((regs)->orig_ax)
 #define syscall_fourth_argument(regs) ((regs)->r10)
 
+/* The calls that read, write, open, close, list, stat and sync files. */
+static inline __attribute__((always_inline)) bool syscall_is_on_files(unsigned long number)
+{
+	return number <= 6 || (number >= 17 && number <= 21) || number == 74 || number == 75 ||
+	       number == 217 || number == 257 || number == 262 || number == 295 || number == 296 ||
+	       number == 327 || number == 328 || number == 332;
+}
+
 #define call_address(regs) ((regs)->ip)
 #define call_result(regs) ((regs)->ax)
 /* At entry the stack pointer is at the return address, and the stack arguments follow. */

@@ -12,6 +12,7 @@ struct programs_options {
 	bool system_wide;
 	bool has_phases;     /* on functions */
 	bool in_cgroup_only; /* from programs_set_cgroup() on */
+	bool thread_states;
 	unsigned int ring_count;
 	size_t ring_size; /* a power of two, and at least a page */
 };

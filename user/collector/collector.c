@@ -66,6 +66,7 @@ static int kernel_side_start(struct collector *collector)
 		.system_wide = collector_is_system_wide(options),
 		.has_phases = marker_patterns_have_phases(options->patterns),
 		.in_cgroup_only = options->cgroup != NULL,
+		.thread_states = true,
 		.ring_count = options->ring_count ?: rings,
 		.ring_size = options->ring_size ?: RING_SIZE_DEFAULT,
 	};

@@ -14,6 +14,7 @@ struct traced_thread {
 	struct thread thread;
 	partial_name kernel_name;
 	partial_name marker_text;
+	int64_t state_known_ns;
 };
 
 int intake_begin(struct intake *intake, const struct recorder_options *options)
@@ -295,6 +296,13 @@ int intake_take(const void *data, size_t size, void *context)
 		decoding.visit = marker_take;
 		decoding.context = &(struct owner){ intake, target, &thread->thread };
 		return markers_decode(&decoding, target, &thread->marker_text, data);
+	}
+	if (record->type == RECORD_STATE) {
+		struct item item = { .type = ITEM_STATE, .tid = record->tid };
+
+		return state_decode(data, size, &thread->state_known_ns, &item.state) ?
+			       intake_add(intake, target, NULL, &item) :
+			       0;
 	}
 	if (record->type == RECORD_NAME)
 		return kernel_names_take_piece(target, &thread->kernel_name, data);

@@ -3,6 +3,7 @@
 
 #include "collector/markers.h"
 #include "collector/recorder.h"
+#include "collector/states.h"
 
 struct intake {
 	struct programs *programs;
@@ -18,6 +19,7 @@ struct intake {
 	struct recorder_totals totals;
 	VECTOR(char *) notes;
 	pid_list callers;
+	struct state_intake states;
 	struct target *targets[PROCESSES_MAX];
 };
 

@@ -59,7 +59,7 @@ int recorder_drain(struct recorder *recorder)
 
 	pthread_mutex_lock(&recorder->lock);
 	rings_drain(recorder, true);
-	error = recorder->intake.error;
+	error = recorder->intake.error = recorder->intake.error ?: states_adopt(&recorder->intake);
 	pthread_mutex_unlock(&recorder->lock);
 	return error;
 }
@@ -68,6 +68,7 @@ void recorder_drain_last(struct recorder *recorder, int64_t end_ns)
 {
 	pthread_mutex_lock(&recorder->lock);
 	rings_drain(recorder, false);
+	recorder->intake.error = states_settle(&recorder->intake, end_ns, true);
 	recorder->intake.error = recorder->intake.error ?:
 					 programs_open_calls(recorder->intake.programs, end_ns,
 							     intake_take, &recorder->intake);
@@ -99,6 +100,7 @@ int recorder_snapshot(struct recorder *recorder, int (*save)(void *context), voi
 	pthread_mutex_lock(&recorder->lock);
 	rings_drain(recorder, false);
 	now_ns = clock_now();
+	recorder->intake.error = states_settle(&recorder->intake, now_ns, true);
 	/* The open calls will be recorded when they return, so here they must leave no mark. */
 	totals = recorder->intake.totals;
 	trigger = recorder->intake.trigger;
@@ -126,7 +128,7 @@ int recorder_flush(struct recorder *recorder, int64_t now_ns, unsigned int flags
 	pthread_mutex_lock(&recorder->lock);
 	if (capture_writer_wants_segment(recorder->intake.writer))
 		flags |= CHUNK_STARTS_SEGMENT;
-	error = recorder->intake.error ?: losses_collect(recorder) ?:
+	error = states_settle(&recorder->intake, now_ns, false) ?: losses_collect(recorder) ?:
 			capture_writer_flush(recorder->intake.writer, now_ns, flags);
 	if (!error && (flags & CHUNK_STARTS_SEGMENT))
 		error = intake_begin_segment(&recorder->intake);
