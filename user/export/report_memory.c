@@ -1,0 +1,138 @@
+#include "export/report_memory.h"
+
+#include <string.h>
+
+#include "analysis/own_frame.h"
+#include "base/text.h"
+
+#define BRIEF_SITES 5
+#define CALLERS_SHOWN 2
+
+static void account_write(FILE *out, const struct memory_account *account, bool is_broken)
+{
+	char where[32] = "host";
+
+	if (account->kind != MEMORY_PINNED)
+		snprintf(where, sizeof(where), account->device < 0 ? "some GPU" : "GPU %d",
+			 account->device);
+	fprintf(out, "  %10s %11s %9s %9s  %s, %s\n", text_bytes(account->level.peak_bytes).text,
+		is_broken && !account->level.blocks ? "?" : text_bytes(account->level.bytes).text,
+		text_count(account->allocations).text,
+		is_broken && !account->level.blocks ? "?" : text_count(account->level.blocks).text,
+		where, memory_kind_keys[account->kind]);
+}
+
+static void place_write(struct report *report, const struct place *place)
+{
+	report_text(report, place->function[0] ? place->function : "?", BRIEF_NAME_LENGTH / 2);
+	if (!place->file[0] && !place->module[0])
+		return;
+	fputs(" (", report->out);
+	report_text(report, basename(place->file[0] ? place->file : place->module), SIZE_MAX);
+	if (place->line)
+		fprintf(report->out, ":%u", place->line);
+	fputc(')', report->out);
+}
+
+/* With its callers, as the user's innermost frame is often a wrapper. */
+static void stack_write(struct report *report, const struct stack *stack)
+{
+	const struct stack *frame = stack_own_frame(stack) ?: stack;
+
+	fputs(" in ", report->out);
+	place_write(report, frame->place);
+	for (int shown = 0; shown < CALLERS_SHOWN && (frame = stack_own_frame(frame->caller));
+	     shown++) {
+		fputs(" < ", report->out);
+		place_write(report, frame->place);
+	}
+}
+
+static void site_write(struct report *report, const struct memory_site *site)
+{
+	const struct memory_amount *amount = site->live.count ? &site->live : &site->leaked;
+
+	fprintf(report->out, "  %10s %11s %9s %9s  ",
+		amount->bytes ? text_bytes(amount->bytes).text : "?",
+		text_count(amount->count).text,
+		site->each_bytes ? text_bytes(site->each_bytes).text : "-",
+		site->leaked.count ? "steady" : "-");
+	report_text(report, site->call->name, SIZE_MAX);
+	if (site->stack)
+		stack_write(report, site->stack);
+	else
+		fputs(" (no stack)", report->out);
+	fputs(site->live.count ? "\n" : ", until a reset or a gap\n", report->out);
+}
+
+static void sites_write(struct report *report, const struct memory_use *use)
+{
+	const size_t shown = report_rows(report, use->sites.count, BRIEF_SITES);
+
+	if (shown)
+		fprintf(report->out, "  %10s %11s %9s %9s  %s\n", "Not freed", "Count", "Each",
+			"Growth", "Call site");
+	for (size_t i = 0; i < shown; i++)
+		site_write(report, &use->sites.items[i]);
+	report_rest(report, use->sites.count, shown);
+}
+
+static void amount_write(FILE *out, const char *what, const struct memory_amount *amount)
+{
+	if (amount->count)
+		fprintf(out, "  %s: %s in %s allocation%s\n", what, text_bytes(amount->bytes).text,
+			text_count(amount->count).text, plural(amount->count));
+}
+
+static void caveats_write(FILE *out, const struct memory_use *use)
+{
+	const struct allocations *allocations = &use->allocations;
+
+	if (use->has_grown)
+		fprintf(out, "  GPU memory in use grew steadily, from %s to %s in %s\n",
+			text_bytes(use->grew_from.bytes).text, text_bytes(use->grew_to.bytes).text,
+			text_duration((double)(use->grew_to.time_ns - use->grew_from.time_ns))
+				.text);
+	amount_write(out, "Freed only with their device or context", &use->left[FATE_RESET]);
+	amount_write(out, "May have been freed where we could not see", &use->left[FATE_FORGOTTEN]);
+	if (allocations->unsized)
+		fprintf(out, "  Allocations of unknown size, such as arrays: %s\n",
+			text_count(allocations->unsized).text);
+	if (allocations->earlier_frees)
+		fprintf(out, "  Frees of memory that was allocated before we were looking: %s\n",
+			text_count(allocations->earlier_frees).text);
+	fputs("  Only what CUDA hands out is seen, not the inside of a caching allocator such as PyTorch's\n",
+	      out);
+}
+
+void report_memory(struct report *report, const struct summary *summary,
+		   const struct memory_use *use)
+{
+	static const char *const scopes[] = {
+		[MEMORY_WHOLE] = "",
+		[MEMORY_LATE] = ", of what was allocated while we traced",
+		[MEMORY_BROKEN] = ", at least, as calls are missing",
+	};
+	const struct allocations *allocations = &use->allocations;
+	const struct memory_level *level = &allocations->on_gpus;
+	const bool is_broken = allocations->record == MEMORY_BROKEN;
+	FILE *out = report->out;
+
+	if (!allocations->accounts.count)
+		return;
+	fprintf(out, "\n  GPU memory%s: peak %s", scopes[allocations->record],
+		text_bytes(level->peak_bytes).text);
+	if (level->peak_bytes)
+		fprintf(out, " after %s",
+			text_duration((double)MAX(level->peak_ns - summary->survey.from_ns, 0))
+				.text);
+	fprintf(out, "; live at the end: %s\n",
+		level->blocks ? text_bytes(level->bytes).text :
+		is_broken     ? "unknown" :
+				"none");
+	fprintf(out, "  %10s %11s %9s %9s  %s\n", "Peak", "At the end", "Made", "Live", "Memory");
+	vector_for_each(account, &allocations->accounts)
+		account_write(out, *account, is_broken);
+	sites_write(report, use);
+	caveats_write(out, use);
+}
