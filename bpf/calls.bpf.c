@@ -62,7 +62,7 @@ static __always_inline int call_send(const struct task_struct *task, struct thre
 
 	if ((slot->loss.calls && loss_announce(slot, &call->head)) ||
 	    ring_send_call(call, thread->calls_sent++)) {
-		const struct loss loss = { 1, call->start_ns, end_ns, flags & PLAN_CHANGES_STATE };
+		const struct loss loss = { 1, call->start_ns, end_ns, plan->changes };
 
 		loss_add(&slot->loss, &loss);
 	}

@@ -76,8 +76,7 @@ static __noinline int loss_add(struct loss *total, const struct loss *loss)
 		__sync_val_compare_and_swap(&total->from_ns, from_ns, loss->from_ns);
 	if (total->to_ns < loss->to_ns)
 		total->to_ns = loss->to_ns;
-	if (loss->changed_state)
-		total->changed_state = 1;
+	__sync_fetch_and_or(&total->changed, loss->changed);
 	__sync_fetch_and_add(&total->calls, loss->calls);
 	return 0;
 }
@@ -92,7 +91,7 @@ static __always_inline long loss_announce(struct process_slot *slot, const struc
 		return 0;
 	record.loss.from_ns = __sync_lock_test_and_set(&slot->loss.from_ns, 0);
 	record.loss.to_ns = slot->loss.to_ns;
-	record.loss.changed_state = __sync_lock_test_and_set(&slot->loss.changed_state, 0);
+	record.loss.changed = __sync_lock_test_and_set(&slot->loss.changed, 0);
 	if (!ring_send(&record.head, sizeof(record)))
 		return 0;
 	loss_add(&slot->loss, &record.loss);

@@ -76,7 +76,7 @@ __noinline int thread_create(__u32 level)
 	thread = bpf_map_lookup_elem(&threads, &place);
 	if (!thread) {
 		const __u64 now = bpf_ktime_get_ns();
-		const struct loss loss = { 1, now, now, 1 };
+		const struct loss loss = { 1, now, now, CHANGES_STATE | CHANGES_MEMORY };
 
 		loss_add(&slot->loss, &loss);
 		return -1;

@@ -66,8 +66,13 @@ enum plan_flag {
 	PLAN_FORGETS_NAMES = 1 << 3,
 	PLAN_SUMS_SIZES = 1 << 4,
 	PLAN_SUMS_COPIES = 1 << 5,
-	PLAN_CHANGES_STATE = 1 << 6,
 	PLAN_TELLS_OUTER = 1 << 7, /* its first argument matters to a call that it is inside */
+};
+
+/* What is in doubt once a call is lost, beside the work that it gave the GPU. */
+enum call_change {
+	CHANGES_STATE = 1 << 0,
+	CHANGES_MEMORY = 1 << 1,
 };
 
 /* A row of the call table, worked out into what the probe has to copy. */
@@ -82,7 +87,8 @@ struct call_plan {
 	__u8 api;
 	__u8 counting;	   /* enum call_counting */
 	__u8 early_result; /* beside 0, one that comes with the output */
-	__u8 padding[4];
+	__u8 changes;	   /* enum call_change */
+	__u8 padding[3];
 	__u16 offsets[CALL_ARGUMENTS_MAX]; /* into the frame */
 };
 _Static_assert(sizeof(struct call_plan) == 32, "layout");
@@ -179,7 +185,7 @@ struct loss {
 	__u64 calls;
 	__u64 from_ns;
 	__u64 to_ns;
-	__u64 changed_state; /* some were of GROUP_STATE */
+	__u64 changed; /* enum call_change, of them all */
 };
 
 struct loss_record {

@@ -34,6 +34,7 @@ static void process_summary_free(struct process_summary *process)
 	phase_times_clear(&process->phases);
 	frame_times_clear(&process->frames);
 	gpu_times_clear(&process->gpu);
+	memory_use_clear(&process->memory);
 	table_clear(&process->places, NULL);
 	free(process);
 }
@@ -261,10 +262,8 @@ static int process_end(struct process_summary *process, int64_t end_ns)
 	return phase_times_finish(&process->phases) ?: frame_times_finish(&process->frames);
 }
 
-static int on_item(void *context, const struct item *item)
+static int add_item(struct summary *summary, const struct item *item)
 {
-	struct summary *summary = context;
-
 	switch (item->type) {
 	case ITEM_MARKER:
 		add_marker(summary, table_get(&summary->live, item->process->serial),
@@ -278,8 +277,6 @@ static int on_item(void *context, const struct item *item)
 		return 0;
 	case ITEM_NOTE:
 		return add_note(summary, item->note);
-	case ITEM_PROCESS:
-		return process_begin(summary, item->process);
 	case ITEM_PROCESS_END:
 		return process_end(table_remove(&summary->live, item->process->serial),
 				   item->end_ns);
@@ -293,12 +290,22 @@ static struct process_summary *process_of(void *summary, const struct process *p
 	return table_get(&((struct summary *)summary)->live, process->serial);
 }
 
+static int on_item(void *context, const struct item *item)
+{
+	int error = item->type == ITEM_PROCESS ? process_begin(context, item->process) : 0;
+
+	if (!error && item->process)
+		error = memory_use_observe(&process_of(context, item->process)->memory, item);
+	return error ?: add_item(context, item);
+}
+
 static int on_call(void *context, const struct item *item, const struct origin *origin)
 {
 	struct process_summary *process = process_of(context, item->process);
 
-	return add_call(context, process, &item->call)				   ?:
-		       phase_times_add_call(&process->phases, &item->call, origin) ?:
+	return add_call(context, process, &item->call)				     ?:
+		       phase_times_add_call(&process->phases, &item->call, origin)   ?:
+		       memory_use_add_call(&process->memory, item->tid, &item->call) ?:
 		       frame_times_add_call(&process->frames, &item->call, origin);
 }
 

@@ -4,6 +4,7 @@
 #include "analysis/durations.h"
 #include "analysis/frame_times.h"
 #include "analysis/gpu_times.h"
+#include "analysis/memory_use.h"
 #include "analysis/phase_times.h"
 #include "base/table.h"
 #include "capture/reader.h"
@@ -57,6 +58,7 @@ struct process_summary {
 	struct phase_times phases;
 	struct frame_times frames;
 	struct gpu_times gpu;
+	struct memory_use memory;
 
 	/* Each sorted, the largest first. */
 	VECTOR(struct call_total) call_totals;

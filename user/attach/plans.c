@@ -41,7 +41,11 @@ void plan_from_row(const struct call_row *row, struct call_plan *plan)
 				    .early_result =
 					    row->op == OP_NCCL_CREATE ? NCCL_IN_PROGRESS : 0 };
 	if (row->group == GROUP_STATE)
-		plan->flags |= PLAN_CHANGES_STATE;
+		plan->changes |= CHANGES_STATE;
+	if (row->group == GROUP_MEMORY || row->op == OP_DEVICE_RESET ||
+	    row->op == OP_CONTEXT_RETAIN || row->op == OP_CONTEXT_DESTROY ||
+	    row->op == OP_MODULE_UNLOAD)
+		plan->changes |= CHANGES_MEMORY;
 	for (size_t i = 0; i < CALL_ARGUMENTS_MAX && row->arguments[i].width; i++) {
 		const struct call_argument *argument = &row->arguments[i];
 

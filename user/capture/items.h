@@ -133,7 +133,8 @@ enum gap_flag {
 	GAP_HIDES_STATE =
 		1 << 1, /* and those that choose devices, make streams or capture graphs */
 	GAP_BETWEEN_WINDOWS = 1 << 2, /* the probes were off on purpose: markers are missing too */
-	GAP_FLAGS = (1 << 3) - 1
+	GAP_SPARES_MEMORY = 1 << 3,   /* no call that allocates or frees is among the missing */
+	GAP_FLAGS = (1 << 4) - 1
 };
 
 /* A span in which calls of a process are missing. */

@@ -92,7 +92,8 @@ static int loss_write(struct intake *intake, struct target *target, const struct
 		.from_ns = (int64_t)MIN(loss->from_ns ?: loss->to_ns, loss->to_ns),
 		.to_ns = (int64_t)loss->to_ns,
 		.lost = loss->calls,
-		.flags = GAP_HIDES_WORK | (loss->changed_state ? GAP_HIDES_STATE : 0),
+		.flags = GAP_HIDES_WORK | (loss->changed & CHANGES_STATE ? GAP_HIDES_STATE : 0) |
+			 (loss->changed & CHANGES_MEMORY ? 0 : GAP_SPARES_MEMORY),
 		.file = "",
 	};
 
@@ -115,7 +116,7 @@ int intake_collect_loss(struct intake *intake, struct target *target)
 		return 0;
 	loss.from_ns = __atomic_exchange_n(&pending->from_ns, 0, __ATOMIC_SEQ_CST);
 	loss.to_ns = pending->to_ns;
-	loss.changed_state = __atomic_exchange_n(&pending->changed_state, 0, __ATOMIC_SEQ_CST);
+	loss.changed = __atomic_exchange_n(&pending->changed, 0, __ATOMIC_SEQ_CST);
 	return loss_write(intake, target, &loss);
 }
 
@@ -346,8 +347,7 @@ int intake_begin_segment(struct intake *intake)
 
 	vector_for_each(note, &intake->notes)
 		error = error ?: capture_write_note(intake->writer, *note);
-	for (uint32_t i = 0; !error && i < programs_slots_used(intake->programs);
-	     i++) {
+	for (uint32_t i = 0; !error && i < programs_slots_used(intake->programs); i++) {
 		struct target *target = intake->targets[i];
 		const struct ranges *ranges =
 			target ? trigger_ranges(intake->trigger, &target->process) : NULL;

@@ -7,6 +7,7 @@
 #include "base/result_names.h"
 #include "base/text.h"
 #include "export/names.h"
+#include "export/report_memory.h"
 #include "export/report_page.h"
 
 #define BRIEF_PROCESSES 16
@@ -158,6 +159,7 @@ static void process_write(struct report *report, const struct summary *summary,
 	calls_write(report, process);
 	if (!process->gpu.kernels.count || (process->timers && !report->options->brief))
 		kernels_write(report, process);
+	report_memory(report, summary, &process->memory);
 	fputc('\n', report->out);
 	timers_write(report, process);
 	copies_write(report, process);
