@@ -31,7 +31,7 @@ int table_put(struct table *table, uint64_t key, void *value)
 		return -ENOMEM;
 	entry = table_probe(table, key);
 	table->count += !entry->value;
-	*entry = (struct table_entry){ key, value };
+	table->recent = *entry = (struct table_entry){ key, value };
 	return 0;
 }
 
@@ -67,7 +67,7 @@ void *table_remove(struct table *table, uint64_t key)
 			hole = at;
 		}
 	}
-	table->entries[hole].value = NULL;
+	table->recent.value = table->entries[hole].value = NULL;
 	table->count--;
 	return value;
 }

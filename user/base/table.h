@@ -14,6 +14,7 @@ struct table {
 	uint64_t seed; /* random: the keys come from processes and files that we do not trust */
 	uint32_t capacity;
 	uint32_t count;
+	struct table_entry recent; /* what table_recall() last found */
 };
 
 static inline uint64_t table_mix(uint64_t value, uint64_t seed)
@@ -37,6 +38,14 @@ static inline struct table_entry *table_probe(const struct table *table, uint64_
 static inline void *table_get(const struct table *table, uint64_t key)
 {
 	return table->count ? table_probe(table, key)->value : NULL;
+}
+
+/* Quicker for a key that is asked for again and again. It writes, so threads cannot share it. */
+static inline void *table_recall(struct table *table, uint64_t key)
+{
+	if (table->recent.key != key || !table->recent.value)
+		table->recent = (struct table_entry){ key, table_get(table, key) };
+	return table->recent.value;
 }
 
 /* Replaces any value that @key had. */

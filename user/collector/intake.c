@@ -284,7 +284,7 @@ int intake_take(const void *data, size_t size, void *context)
 		return activities_decode(ACTIVITY_SINK(intake, target), target, data, size);
 	if (record->type == RECORD_THREAD_END)
 		return thread_end(intake, target, record->tid, (int64_t)named->time_ns);
-	thread = table_get(&target->threads, record->tid) ?:
+	thread = table_recall(&target->threads, record->tid) ?:
 			 table_get_or_new(&target->threads, record->tid, sizeof(*thread));
 	if (!thread)
 		return -ENOMEM;

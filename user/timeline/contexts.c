@@ -171,7 +171,7 @@ int contexts_observe(struct contexts *contexts, struct host_thread *thread, cons
 
 struct host_thread *contexts_thread(struct contexts *contexts, uint32_t tid, int64_t born_ns)
 {
-	struct host_thread *thread = table_get(&contexts->threads, tid);
+	struct host_thread *thread = table_recall(&contexts->threads, tid);
 
 	if (thread)
 		return thread;

@@ -90,9 +90,9 @@ static const struct phase *thread_phase(const struct range_thread *thread)
 	return thread && thread->started ? thread->started->range.phase : NULL;
 }
 
-const struct phase *ranges_phase_of(const struct ranges *ranges, uint32_t tid)
+const struct phase *ranges_phase_of(struct ranges *ranges, uint32_t tid)
 {
-	return thread_phase(table_get(&ranges->threads, tid));
+	return thread_phase(table_recall(&ranges->threads, tid));
 }
 
 /* Goes before each change of the thread's phase. */
@@ -383,7 +383,7 @@ static int marker_observe(struct ranges *ranges, const struct item *item)
 
 int ranges_observe(struct ranges *ranges, const struct item *item)
 {
-	struct range_thread *thread = table_get(&ranges->threads, item->tid);
+	struct range_thread *thread = table_recall(&ranges->threads, item->tid);
 	int error;
 
 	switch (item->type) {

@@ -49,7 +49,7 @@ void ranges_free(struct ranges *ranges);
 int ranges_observe(struct ranges *ranges, const struct item *item);
 
 /* The phase that the thread is in now, or NULL. It lives as long as @ranges. */
-const struct phase *ranges_phase_of(const struct ranges *ranges, uint32_t tid);
+const struct phase *ranges_phase_of(struct ranges *ranges, uint32_t tid);
 
 /* Visits the begin of all that is open, as a repeat, the oldest first. */
 int ranges_each_open(const struct ranges *ranges,

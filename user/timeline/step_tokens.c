@@ -92,7 +92,7 @@ int tokenizer_take(struct tokenizer *tokenizer, uint32_t tid, const struct call 
 
 	if (tokenizer->threads.count >= THREADS_MAX)
 		table_clear(&tokenizer->threads, free);
-	launcher = table_get_or_new(&tokenizer->threads, tid, sizeof(*launcher));
+	launcher = table_recall(&tokenizer->threads, tid) ?: table_get_or_new(&tokenizer->threads, tid, sizeof(*launcher));
 	if (!launcher)
 		return -ENOMEM;
 	/* The time before a thread's first call is no pause. */

@@ -173,7 +173,7 @@ int streams_of_call(struct streams *streams, struct host_thread *thread, const s
 		error = contexts_current(&streams->contexts, thread, &context);
 	if (error)
 		return error;
-	*stream = table_get(&streams->by_handle, handle);
+	*stream = table_recall(&streams->by_handle, handle);
 	if (*stream && !(*stream)->retired) {
 		stream_bind(*stream, context);
 		return 0;
