@@ -125,6 +125,15 @@ static __always_inline bool call_is_inside(const struct pt_regs *regs,
 	       return_address == hit_trampoline();
 }
 
+static __always_inline int call_count(const struct thread_state *thread)
+{
+	struct process_slot *slot = thread ? thread_slot(thread) : NULL;
+
+	if (slot)
+		__sync_fetch_and_add(&slot->paused_hits, 1);
+	return SKIP_RETURN;
+}
+
 static __always_inline int call_enter(struct pt_regs *regs, struct thread_state *thread)
 {
 	const __u64 cookie = site_cookie(regs);
@@ -132,6 +141,8 @@ static __always_inline int call_enter(struct pt_regs *regs, struct thread_state 
 	const __u8 flags = plan->flags;
 	struct call_record *call;
 
+	if (switches.pause == PAUSE_COUNTING && plan->api != API_NCCL)
+		return call_count(thread);
 	if (!hit_is_wanted(cookie) ||
 	    (switches.entry_only && !(plan->api & (switches.entry_only | API_NCCL))))
 		return SKIP_RETURN;
@@ -197,7 +208,7 @@ static __always_inline bool call_ends_here(const struct pt_regs *regs,
 static __always_inline int call_return(const struct pt_regs *regs, const struct task_struct *task,
 				       struct thread_state *thread)
 {
-	if (switches.stopped)
+	if (switches.stopped || switches.pause)
 		return 0;
 	thread->call.result = (int)call_result(regs);
 	call_send(task, thread, bpf_ktime_get_ns());

@@ -34,7 +34,7 @@ static __always_inline __u64 site_cookie(struct pt_regs *regs)
 static __always_inline bool hit_is_wanted(__u64 cookie)
 {
 	/* Until the cgroup is set its test gives an error, which lets the self-test through. */
-	return !switches.stopped && cookie >> COOKIE_LINK_SHIFT &&
+	return !switches.stopped && !switches.pause && cookie >> COOKIE_LINK_SHIFT &&
 	       (!settings.in_cgroup_only || bpf_current_task_under_cgroup(&scope, 0));
 }
 

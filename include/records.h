@@ -228,7 +228,8 @@ struct process_slot {
 
 	__u32 batches_lost; /* of the agent's, and the activities in them */
 	__u64 activities_lost;
-	__u8 spare[52];
+	__u64 paused_hits;
+	__u8 spare[44];
 	__u32 lineage; /* after an exec, the serial that the process began with */
 	char name[TASK_NAME_SIZE];
 };
@@ -250,11 +251,18 @@ struct settings {
 };
 _Static_assert(sizeof(struct settings) == 32, "layout");
 
+enum pause {
+	PAUSE_NONE,
+	PAUSE_COUNTING, /* the probes are still there, and only count calls */
+	PAUSE_WHOLE,
+};
+
 /* Changed by both sides while tracing. */
 struct switches {
 	__u32 slots_used;
 	__u32 serials;
-	__u32 stopped;
+	__u16 stopped;
+	__u16 pause;
 	__u32 holding;	  /* stop a process that has loaded a library, until it is probed */
 	__u32 entry_only; /* set no return probes, and so record this enum call_api alone */
 	__u32 untracked;  /* times that the process table was full */

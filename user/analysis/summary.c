@@ -31,6 +31,7 @@ static void process_summary_free(struct process_summary *process)
 	vector_free(&process->call_totals);
 	vector_free(&process->kernels);
 	vector_free(&process->failures);
+	vector_free(&process->windows.closed);
 	phase_times_clear(&process->phases);
 	frame_times_clear(&process->frames);
 	gpu_times_clear(&process->gpu);
@@ -155,8 +156,8 @@ static int add_call(const struct summary *summary, struct process_summary *proce
 	total->total_ns += duration_ns;
 	add_span(process, call->start_ns, call->end_ns);
 	process->calls++;
-	process->overhead_ns += summary->info.call_cost_ns +
-				(uint64_t)call->inner_calls * summary->info.inner_cost_ns;
+	process->inner_calls += call->inner_calls;
+	process->overhead_ns += call_cost(&summary->info, call);
 	add_by_op(process, call, duration_ns);
 	if (call->flags & CALL_UNFINISHED) {
 		process->unfinished++;
@@ -172,20 +173,28 @@ static void add_marker(const struct summary *summary, struct process_summary *pr
 		return;
 	add_span(process, marker->time_ns, marker->time_ns);
 	process->markers++;
-	/* A marker has one probe where a call has two. That on a function's ret is stepped. */
-	process->overhead_ns += summary->info.inner_cost_ns;
-	if (marker->op == MARKER_POP && marker->source == SOURCE_FUNCTION && !marker->id)
-		process->overhead_ns += summary->info.step_cost_ns;
+	process->overhead_ns += marker_cost(&summary->info, marker);
 }
 
-static void add_gap(const struct summary *summary, struct process_summary *process,
-		    const struct gap *gap)
+static struct window_totals window_totals_of(const struct process_summary *process)
 {
+	return (struct window_totals){ process->calls, process->inner_calls, process->overhead_ns,
+				       process->from_ns };
+}
+
+static int add_gap(const struct summary *summary, struct process_summary *process,
+		   const struct gap *gap)
+{
+	const struct window_totals totals = window_totals_of(process);
+
 	process->earliest_ns = MIN(process->earliest_ns, gap->from_ns);
+	if (gap->flags & GAP_BETWEEN_WINDOWS)
+		return windows_add_gap(&process->windows, gap, &totals);
 	process->lost += gap->lost;
 	process->overhead_ns += gap->lost * summary->info.call_cost_ns;
 	if (!gap->lost)
 		process->unprobed_ns += gap->to_ns - gap->from_ns;
+	return 0;
 }
 
 static void add_coverage(struct process_summary *process, const struct coverage *coverage)
@@ -244,8 +253,13 @@ static int process_compare(const void *left, const void *right)
 	return COMPARE(b->calls, a->calls) ?: COMPARE(a->process.serial, b->process.serial);
 }
 
-static int process_end(struct process_summary *process, int64_t end_ns)
+static int process_end(const struct summary *summary, struct process_summary *process,
+		       int64_t end_ns)
 {
+	const struct window_totals totals = window_totals_of(process);
+
+	if (windows_finish(&process->windows, &summary->info, end_ns, &totals))
+		return -ENOMEM;
 	gpu_times_finish(&process->gpu, end_ns);
 	process->from_ns = MIN(process->from_ns, process->to_ns);
 	vector_for_each(total, &process->call_totals) {
@@ -270,15 +284,15 @@ static int add_item(struct summary *summary, const struct item *item)
 			   &item->marker);
 		return 0;
 	case ITEM_GAP:
-		add_gap(summary, table_get(&summary->live, item->process->serial), &item->gap);
-		return 0;
+		return add_gap(summary, table_get(&summary->live, item->process->serial),
+			       &item->gap);
 	case ITEM_COVERAGE:
 		add_coverage(table_get(&summary->live, item->process->serial), &item->coverage);
 		return 0;
 	case ITEM_NOTE:
 		return add_note(summary, item->note);
 	case ITEM_PROCESS_END:
-		return process_end(table_remove(&summary->live, item->process->serial),
+		return process_end(summary, table_remove(&summary->live, item->process->serial),
 				   item->end_ns);
 	default:
 		return 0;

@@ -6,6 +6,7 @@
 #include "analysis/gpu_times.h"
 #include "analysis/memory_use.h"
 #include "analysis/phase_times.h"
+#include "analysis/windows.h"
 #include "base/table.h"
 #include "capture/reader.h"
 #include "timeline/timeline.h"
@@ -44,6 +45,7 @@ struct process_summary {
 	int64_t to_ns;
 	int64_t earliest_ns; /* of anything on its timeline */
 	uint64_t calls;
+	uint64_t inner_calls;
 	uint64_t unfinished;
 	uint64_t lost;
 	uint64_t unprobed_ns;
@@ -55,6 +57,7 @@ struct process_summary {
 	struct copy_total copies[DIRECTION_COUNT];
 	uint64_t markers;
 	uint64_t anomalies[ANOMALY_COUNT];
+	struct windows windows;
 	struct phase_times phases;
 	struct frame_times frames;
 	struct gpu_times gpu;

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <unistd.h>
 
 #include "attach/tracefs.h"
@@ -24,6 +25,10 @@ struct links {
 	struct tracefs *tracefs;
 	uint32_t numbers_used;
 
+	pthread_mutex_t switching;
+	LIST_HEAD(, link) pausable;
+	bool paused;
+
 	pthread_mutex_t lock;
 	pthread_cond_t closer_ended;
 	struct link *to_close;
@@ -38,6 +43,7 @@ struct probe_set {
 	struct trace_event *events[END_COUNT];
 	size_t count;
 	bool is_markers;
+	bool stays; /* through a pause */
 	uint64_t *cookies;
 	uint64_t *semaphores;
 	uint64_t offsets[];
@@ -46,7 +52,9 @@ struct probe_set {
 struct link {
 	struct probe_set *set;
 	int descriptors[END_COUNT];
+	pid_t pid;
 	struct link *next;
+	LIST_ENTRY(link) place;
 };
 
 int links_new(struct programs *programs, struct links **result)
@@ -57,6 +65,7 @@ int links_new(struct programs *programs, struct links **result)
 	if (!links)
 		return log_errno("cannot set probes");
 	*links = (struct links){ .programs = programs,
+				 .switching = PTHREAD_MUTEX_INITIALIZER,
 				 .lock = PTHREAD_MUTEX_INITIALIZER,
 				 .closer_ended = PTHREAD_COND_INITIALIZER };
 	error = programs->options.method == ATTACH_TRACEFS ? tracefs_new(&links->tracefs) : 0;
@@ -124,12 +133,12 @@ static void *closer_run(void *context)
 		pthread_mutex_lock(&links->lock);
 	}
 	links->closers--;
-	pthread_cond_signal(&links->closer_ended);
+	pthread_cond_broadcast(&links->closer_ended);
 	pthread_mutex_unlock(&links->lock);
 	return NULL;
 }
 
-void link_free(struct link *link)
+static void link_close_soon(struct link *link)
 {
 	struct links *links = link ? link->set->links : NULL;
 	pthread_attr_t attributes;
@@ -152,6 +161,16 @@ void link_free(struct link *link)
 	if (pthread_create(&thread, &attributes, closer_run, links))
 		closer_run(links);
 	pthread_attr_destroy(&attributes);
+}
+
+void link_free(struct link *link)
+{
+	if (link && link->place.le_prev) {
+		pthread_mutex_lock(&link->set->links->switching);
+		LIST_REMOVE(link, place);
+		pthread_mutex_unlock(&link->set->links->switching);
+	}
+	link_close_soon(link);
 }
 
 static struct link *link_allocate(struct probe_set *set)
@@ -232,6 +251,8 @@ int probe_set_new(struct links *links, int descriptor, const site_list *sites, b
 		set->offsets[i] = sites->items[i].offset;
 		set->semaphores[i] = sites->items[i].semaphore;
 		set->cookies[i] = sites->items[i].cookie;
+		set->stays |= is_markers && (set->cookies[i] >> COOKIE_READER_SHIFT &
+					     COOKIE_READER_MASK) == READ_ACTIVITY;
 	}
 	error = links->tracefs ? probe_set_define(set) : 0;
 	if (error)
@@ -241,13 +262,11 @@ int probe_set_new(struct links *links, int descriptor, const site_list *sites, b
 	return error;
 }
 
-int link_new(struct probe_set *set, pid_t pid, struct link **result)
+static int link_open(struct link *link)
 {
+	struct probe_set *set = link->set;
 	const struct programs *programs = set->links->programs;
-	struct link *link = link_allocate(set);
 
-	if (!link)
-		return -ENOMEM;
 	if (!set->links->tracefs)
 		probe_set_renumber(set);
 	for (int end = 0; end < END_COUNT; end++) {
@@ -261,21 +280,75 @@ int link_new(struct probe_set *set, pid_t pid, struct link **result)
 			.cookies = set->cookies,
 			.count = set->count,
 			.on_return = end == END_RETURN,
-			.pid = pid,
+			.pid = link->pid,
 			.semaphores = set->semaphores,
 		};
 		int descriptor;
 
 		if (multi.program < 0)
 			continue;
-		descriptor = set->events[end] ? trace_event_enable(set->events[end], pid) :
+		descriptor = set->events[end] ? trace_event_enable(set->events[end], link->pid) :
 						multi_link_create(&multi);
-		if (descriptor < 0) {
-			link_free(link);
+		if (descriptor < 0)
 			return descriptor;
-		}
 		link->descriptors[end] = descriptor;
 	}
-	*result = link;
 	return 0;
+}
+
+int link_new(struct probe_set *set, pid_t pid, struct link **result)
+{
+	struct links *links = set->links;
+	struct link *link = link_allocate(set);
+	int error;
+
+	if (!link)
+		return -ENOMEM;
+	link->pid = pid;
+	pthread_mutex_lock(&links->switching);
+	error = links->paused && !set->stays ? 0 : link_open(link);
+	if (!set->stays)
+		LIST_INSERT_HEAD(&links->pausable, link, place);
+	pthread_mutex_unlock(&links->switching);
+	if (error)
+		link_free(link);
+	else
+		*result = link;
+	return error;
+}
+
+void links_pause(struct links *links)
+{
+	struct link *link;
+
+	pthread_mutex_lock(&links->switching);
+	links->paused = true;
+	LIST_FOREACH(link, &links->pausable, place)
+	{
+		struct link *carrier = link_allocate(link->set);
+
+		for (int end = 0; carrier && end < END_COUNT; end++) {
+			carrier->descriptors[end] = link->descriptors[end];
+			link->descriptors[end] = -1;
+		}
+		link_close_soon(carrier);
+	}
+	pthread_mutex_unlock(&links->switching);
+}
+
+int links_resume(struct links *links)
+{
+	struct link *link;
+	int result = 0;
+
+	pthread_mutex_lock(&links->switching);
+	links->paused = false;
+	LIST_FOREACH(link, &links->pausable, place)
+	{
+		const int error = link->descriptors[END_ENTRY] < 0 ? link_open(link) : 0;
+
+		result = error && error != -ESRCH ? error : result;
+	}
+	pthread_mutex_unlock(&links->switching);
+	return result;
 }

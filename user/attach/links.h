@@ -16,6 +16,13 @@ void links_free(struct links *links);
 /* Returns once the probes of all freed links are gone. */
 void links_wait(struct links *links);
 
+/*
+ * These two may be called from any one thread. The first takes off the probes of every link, made
+ * or yet to be made, but those through which the agent hands over CUPTI's records.
+ */
+void links_pause(struct links *links);
+int links_resume(struct links *links);
+
 /* Keeps no pointer into @sites. @descriptor must stay open until the set is freed. */
 int probe_set_new(struct links *links, int descriptor, const site_list *sites, bool is_markers,
 		  struct probe_set **set);

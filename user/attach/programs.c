@@ -220,18 +220,36 @@ int programs_set_site(struct programs *programs, uint32_t link, uint64_t offset,
 			bpf_map_delete_elem(map, &key);
 }
 
+static bool thread_read(const struct programs *programs, uint32_t place,
+			struct thread_state *thread)
+{
+	return programs->skeleton->bss->thread_owners[place] &&
+	       !bpf_map_lookup_elem(bpf_map__fd(programs->skeleton->maps.threads), &place, thread);
+}
+
+void programs_forget_calls(struct programs *programs)
+{
+	for (uint32_t place = 0; place < THREAD_PLACES; place++) {
+		struct thread_state thread;
+
+		if (!thread_read(programs, place, &thread) || !(thread.open || thread.phase_depth))
+			continue;
+		thread.open = thread.phase_depth = 0;
+		bpf_map_update_elem(bpf_map__fd(programs->skeleton->maps.threads), &place, &thread,
+				    BPF_ANY);
+	}
+}
+
 int programs_open_calls(struct programs *programs, uint64_t end_ns, ring_visitor *visit,
 			void *context)
 {
-	const int map = bpf_map__fd(programs->skeleton->maps.threads);
 	int error = 0;
 
 	for (uint32_t place = 0; !error && place < THREAD_PLACES; place++) {
 		const struct process_slot *slot;
 		struct thread_state thread;
 
-		if (!programs->skeleton->bss->thread_owners[place] ||
-		    bpf_map_lookup_elem(map, &place, &thread) || !thread.open)
+		if (!thread_read(programs, place, &thread) || !thread.open)
 			continue;
 		slot = &programs->slots[thread.call.head.slot];
 		if (slot->serial != thread.serial || !slot->recorded ||

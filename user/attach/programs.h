@@ -60,6 +60,8 @@ int programs_set_cgroup(struct programs *programs, int cgroup);
  */
 int programs_set_site(struct programs *programs, uint32_t link, uint64_t offset, uint64_t cookie);
 
+/* While paused: forgets the calls and phases that threads are in, whose ends we will not see. */
+void programs_forget_calls(struct programs *programs);
 /* Visits the call_record of each call that has not returned, as ending at @end_ns. */
 int programs_open_calls(struct programs *programs, uint64_t end_ns, ring_visitor *visit,
 			void *context);

@@ -144,6 +144,9 @@ struct gap {
 	uint64_t lost; /* calls that did not fit the ring; 0 where a file was not yet probed */
 	uint32_t flags;
 	const char *file;
+	/* Between windows: the calls, inner ones too, that were only counted, and for how long. */
+	uint64_t counted;
+	int64_t counted_ns;
 };
 
 enum marker_flag {
@@ -165,6 +168,21 @@ struct marker {
 	const char *domain;
 	const char *name;
 };
+
+/* What the probes took from the thread, by the costs that were measured. */
+static inline uint64_t call_cost(const struct capture_info *info, const struct call *call)
+{
+	return info->call_cost_ns + (uint64_t)call->inner_calls * info->inner_cost_ns;
+}
+
+/* A marker has one probe where a call has two. That on a function's ret is stepped. */
+static inline uint64_t marker_cost(const struct capture_info *info, const struct marker *marker)
+{
+	const bool is_stepped =
+		marker->op == MARKER_POP && marker->source == SOURCE_FUNCTION && !marker->id;
+
+	return (uint64_t)info->inner_cost_ns + (is_stepped ? info->step_cost_ns : 0);
+}
 
 /* Something that the GPU did, as CUPTI reported it. */
 struct activity {

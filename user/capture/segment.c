@@ -173,6 +173,8 @@ static void read_gap(struct cursor *cursor, struct gap *gap)
 	gap->flags = take(cursor, GAP_FLAGS);
 	take_text(cursor, cursor->text, TEXT_SIZE_MAX + 1);
 	gap->file = cursor->text;
+	gap->counted = gap->flags & GAP_BETWEEN_WINDOWS ? take(cursor, 1ULL << 48) : 0;
+	gap->counted_ns = gap->flags & GAP_BETWEEN_WINDOWS ? take_time(cursor, 0) : 0;
 }
 
 static void read_sample(const struct segment *segment, struct cursor *cursor, struct sample *sample)

@@ -82,6 +82,11 @@ void capture_writer_free(struct capture_writer *writer)
 	free(writer);
 }
 
+const struct capture_info *capture_writer_info(const struct capture_writer *writer)
+{
+	return &writer->info;
+}
+
 int capture_write_header(int descriptor)
 {
 	struct file_header header = { .version = CAPTURE_VERSION };
@@ -439,6 +444,10 @@ int capture_write_gap(struct capture_writer *writer, struct process *process, co
 	put(packer, gap->lost);
 	put(packer, gap->flags);
 	put_text(packer, gap->file, TEXT_SIZE_MAX);
+	if (gap->flags & GAP_BETWEEN_WINDOWS) {
+		put(packer, gap->counted);
+		put(packer, gap->counted_ns);
+	}
 	packer_reach(packer, gap->from_ns);
 	return 0;
 }

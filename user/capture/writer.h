@@ -14,6 +14,8 @@ struct capture_writer *capture_writer_new(const struct capture_info *info, chunk
 					  void *context);
 void capture_writer_free(struct capture_writer *writer);
 
+const struct capture_info *capture_writer_info(const struct capture_writer *writer);
+
 /* Writes what goes before the first chunk. */
 int capture_write_header(int descriptor);
 

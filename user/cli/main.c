@@ -30,6 +30,8 @@ void usage_print(void)
 	      "      --frame SPEC      a frame runs from one call of it to the next\n"
 	      "      --phase SPEC      a phase lasts for the call. SPEC is [FILE:]SYMBOL (globs, C++ names),\n"
 	      "                        usdt:[PROVIDER:]NAME, BEGIN..END, or for frames nvtx:NAME\n"
+	      "      --sample ON/PERIOD  trace only in windows, like 100ms/2s; no probes between them\n"
+	      "      --max-overhead PERCENT  choose the windows so as to cost the target at most this\n"
 	      "      --no-agent        do not give COMMAND the library that collects NVTX and ITT markers\n"
 	      "      --cgroup PATH     like -a, for the processes in one cgroup\n"
 	      "      --last TIME       flight recorder: keep only this much; SIGUSR1 saves a snapshot\n"

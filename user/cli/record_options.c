@@ -15,6 +15,7 @@
 #define RING_SIZE_MIN 4096
 #define RING_SIZE_MAX (1 << 30)
 #define KEEP_MIN 65536
+#define OVERHEAD_PERCENT_MIN 0.01
 #define TRIGGER_WINDOW_NS (30 * SECOND)
 
 enum {
@@ -25,6 +26,8 @@ enum {
 	OPTION_TRIGGER,
 	OPTION_NO_AGENT,
 	OPTION_KERNELS,
+	OPTION_SAMPLE,
+	OPTION_MAX_OVERHEAD,
 	OPTION_CGROUP,
 	OPTION_LAST,
 	OPTION_ROTATE_SIZE,
@@ -51,6 +54,8 @@ static const struct option long_options[] = {
 	{ "trigger", required_argument, NULL, OPTION_TRIGGER },
 	{ "kernels", no_argument, NULL, OPTION_KERNELS },
 	{ "no-agent", no_argument, NULL, OPTION_NO_AGENT },
+	{ "sample", required_argument, NULL, OPTION_SAMPLE },
+	{ "max-overhead", required_argument, NULL, OPTION_MAX_OVERHEAD },
 	{ "cgroup", required_argument, NULL, OPTION_CGROUP },
 	{ "last", required_argument, NULL, OPTION_LAST },
 	{ "rotate-size", required_argument, NULL, OPTION_ROTATE_SIZE },
@@ -99,6 +104,39 @@ static int size_parse(const char *option, uint64_t least, uint64_t *bytes)
 			   option, optarg, text_bytes(least).text);
 }
 
+static int timetable_parse(struct pacing *pacing)
+{
+	const char *slash = strchr(optarg, '/');
+	char on[64];
+
+	snprintf(on, sizeof(on), "%.*s", slash ? (int)(slash - optarg) : 0, optarg);
+	if (!slash || !strpbrk(on, "smhd") || text_parse_duration(on, &pacing->on_ns) ||
+	    text_parse_duration(slash + 1, &pacing->period_ns))
+		return usage_error(
+			"--sample: cannot read '%s'.\n"
+			"Write it like 100ms/2s, to trace for 100 ms in every 2 s. The rate of stacks is --stacks.",
+			optarg);
+	if (pacing->on_ns < MILLISECOND || pacing->on_ns >= pacing->period_ns)
+		return usage_error(
+			"--sample: in '%s' the window must be at least 1ms, and shorter than the period.\n"
+			"Write it like 100ms/2s.",
+			optarg);
+	return 0;
+}
+
+static int budget_parse(struct pacing *pacing)
+{
+	char *end;
+	const double percent = strtod(optarg, &end);
+
+	if (end[strspn(end, " %\r\n")] || !(percent >= OVERHEAD_PERCENT_MIN && percent <= 100))
+		return usage_error("--max-overhead: '%s' is not a percentage from %g to 100.\n"
+				   "Write it like 1 or 0.5%%.",
+				   optarg, OVERHEAD_PERCENT_MIN);
+	pacing->budget = percent / 100;
+	return 0;
+}
+
 /* The place of the argument among @names, or -1. */
 static int choice_parse(const char *option, const char *const names[3])
 {
@@ -123,6 +161,10 @@ static int probing_option_take(int found, struct collector_options *options)
 		return choice < 0;
 	case OPTION_CALLS:
 		return call_groups_parse(optarg, &options->selection.groups);
+	case OPTION_SAMPLE:
+		return timetable_parse(&options->pacing);
+	case OPTION_MAX_OVERHEAD:
+		return budget_parse(&options->pacing);
 	case OPTION_ATTACH:
 		choice = choice_parse("--attach", attach_method_names);
 		options->best_method = MAX(choice, 0);
@@ -209,6 +251,10 @@ static int options_check(const struct record_options *options)
 		return usage_error("say what to trace: -p PID, -a, or -- COMMAND.");
 	if (ways > 1)
 		return usage_error("choose one of -p, -a (or --cgroup) and -- COMMAND.");
+	if (options->kernels && options->collector.pacing.budget > 0)
+		return usage_error(
+			"choose between --kernels and --max-overhead: what CUPTI costs cannot be measured, or switched off between windows.\n"
+			"To bound the cost of --kernels, trace for a short time with -d.");
 	if (rotates && store->last_ns)
 		return usage_error(
 			"choose between --last or --trigger, which keep a window in memory, and rotation, which writes files.");

@@ -49,6 +49,7 @@ struct collector {
 	struct hold_guardian *guardian;
 	struct follower *follower;
 	struct injector *injector;
+	struct pacer *pacer;
 };
 
 /* With no return probes, an inner call cannot be told from a second one: keep to one API. */
@@ -194,6 +195,12 @@ static int collector_start(struct collector *collector)
 	error = follower_start(collector->follower);
 	if (error)
 		return log_error(error, "cannot start a thread: %s.", strerror(-error));
+	if (options->pacing.on_ns || options->pacing.budget > 0) {
+		collector->pacer =
+			pacer_new(&options->pacing, collector->links, collector->recorder);
+		if (!collector->pacer)
+			return -ENOMEM;
+	}
 	messages_say_tracing(options, with_cuda);
 	collector->began_ns = clock_now();
 	collector->deadline_ns = options->duration_ns ?
@@ -232,8 +239,7 @@ static void trigger_heed(struct collector *collector)
 {
 	char cause[TRIGGER_CAUSE_SIZE];
 
-	if (clock_now() < collector->armed_ns ||
-	    !recorder_triggered(collector->recorder, cause))
+	if (clock_now() < collector->armed_ns || !recorder_triggered(collector->recorder, cause))
 		return;
 	log_message("triggered: %s.", cause);
 	snapshot_save(collector);
@@ -334,6 +340,8 @@ static int collector_finish(struct collector *collector)
 	uint64_t missed;
 	int64_t end_ns;
 
+	pacer_free(collector->pacer);
+	collector->pacer = NULL;
 	__atomic_store_n(&collector->programs->switches->stopped, 1, __ATOMIC_SEQ_CST);
 	end_ns = clock_now();
 	while (recorder_awaits_agents(collector->recorder, end_ns) &&
@@ -360,6 +368,7 @@ static int collector_finish(struct collector *collector)
 
 static void collector_clear(struct collector *collector)
 {
+	pacer_free(collector->pacer);
 	injector_free(collector->injector);
 	follower_free(collector->follower);
 	hold_guardian_free(collector->guardian);

@@ -3,6 +3,7 @@
 
 #include "attach/features.h"
 #include "collector/launch.h"
+#include "collector/pacer.h"
 #include "collector/store.h"
 #include "collector/trigger.h"
 #include "discover/cgroup.h"
@@ -22,6 +23,7 @@ struct collector_options {
 	trigger_rules *triggers;
 	uint64_t trigger_rest_ns; /* the least time between two triggered snapshots */
 	uint64_t duration_ns;	  /* 0 for no limit */
+	struct pacing pacing;
 	enum attach_method best_method;
 	bool entry_only;
 	unsigned int ring_count; /* 0 for the default */

@@ -21,6 +21,7 @@ int intake_begin(struct intake *intake, const struct recorder_options *options)
 {
 	intake->programs = options->programs;
 	intake->writer = options->writer;
+	intake->info = *capture_writer_info(options->writer);
 	intake->trigger = options->trigger;
 	intake->watches_calls = trigger_has_rules(options->trigger);
 	intake->kernels = options->kernels;
@@ -85,6 +86,16 @@ static int target_introduce(struct intake *intake, struct target *target)
 	return capture_write_gap(intake->writer, &target->process, &target->early_gap);
 }
 
+int intake_add_gap(struct intake *intake, struct target *target, const struct gap *gap)
+{
+	/* The marker that these pieces were for may be among what is missing. */
+	table_for_each(entry, &target->threads)
+		((struct traced_thread *)entry->value)->marker_text.count = 0;
+	return target_introduce(intake, target)					?:
+		       capture_write_gap(intake->writer, &target->process, gap) ?:
+		       trigger_show(intake, target, .type = ITEM_GAP, .gap = *gap);
+}
+
 static int loss_write(struct intake *intake, struct target *target, const struct loss *loss)
 {
 	/* Two threads that lose calls at once can leave one of the two counts without its start. */
@@ -97,13 +108,9 @@ static int loss_write(struct intake *intake, struct target *target, const struct
 		.file = "",
 	};
 
-	/* The marker that these pieces were for may be among what was lost. */
-	table_for_each(entry, &target->threads)
-		((struct traced_thread *)entry->value)->marker_text.count = 0;
 	intake->totals.lost += loss->calls;
-	return target_introduce(intake, target)					 ?:
-		       capture_write_gap(intake->writer, &target->process, &gap) ?:
-		       trigger_show(intake, target, .type = ITEM_GAP, .gap = gap);
+	target->cost_ns += loss->calls * intake->info.call_cost_ns;
+	return intake_add_gap(intake, target, &gap);
 }
 
 /* A loss is announced by the process's next call, which may never come. */
@@ -144,6 +151,7 @@ static int call_take(struct intake *intake, struct target *target, struct traced
 		error = trigger_show(intake, target, .type = call_item_type(&call),
 				     .tid = thread->thread.tid, .call = call);
 	intake->totals.calls += !error;
+	target->cost_ns += error ? 0 : call_cost(&intake->info, &call);
 	if (error || target->has_called)
 		return error;
 	target->has_called = true;
@@ -184,6 +192,7 @@ static int marker_take(const struct marker *marker, void *context)
 	int error;
 
 	intake->totals.markers++;
+	owner->target->cost_ns += marker_cost(&intake->info, marker);
 	error = target_introduce(intake, owner->target);
 	if (!error)
 		error = capture_write_marker(intake->writer, &owner->target->process, owner->thread,

@@ -9,6 +9,7 @@ struct intake {
 	struct programs *programs;
 	struct capture_writer *writer;
 	struct trigger *trigger;
+	struct capture_info info;
 	struct marker_decoding decoding;
 	struct call_kind *kinds;
 	bool kernels;
@@ -16,6 +17,8 @@ struct intake {
 	int error;
 	int64_t patient_after_ns; /* a launch that ended since may wait for its name */
 	int64_t end_ns;		  /* of the trace, once that is known */
+	int64_t paused_ns;	  /* since when, or 0 in a window */
+	int64_t counting_ns;
 	struct recorder_totals totals;
 	VECTOR(char *) notes;
 	pid_list callers;
@@ -31,6 +34,7 @@ void intake_clear(struct intake *intake);
 int intake_take(const void *data, size_t size, void *intake);
 int intake_add(struct intake *intake, struct target *target, const struct thread *about,
 	       const struct item *item);
+int intake_add_gap(struct intake *intake, struct target *target, const struct gap *gap);
 int intake_collect_loss(struct intake *intake, struct target *target);
 int intake_begin_segment(struct intake *intake);
 

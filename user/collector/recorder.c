@@ -9,10 +9,12 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "collector/activities.h"
-#include "collector/intake.h"
+#include "collector/pauses.h"
 
 /* How long a launch may hold up its ring, while the library with its name is being examined. */
 #define NAME_PATIENCE_NS (100 * MILLISECOND)
+/* For the probes that are running as a pause begins. */
+#define SETTLING_NS (200 * MICROSECOND)
 
 struct recorder {
 	pthread_mutex_t lock;
@@ -101,6 +103,7 @@ int recorder_snapshot(struct recorder *recorder, int (*save)(void *context), voi
 	rings_drain(recorder, false);
 	now_ns = clock_now();
 	recorder->intake.error = states_settle(&recorder->intake, now_ns, true);
+	pause_extend(&recorder->intake, now_ns);
 	/* The open calls will be recorded when they return, so here they must leave no mark. */
 	totals = recorder->intake.totals;
 	trigger = recorder->intake.trigger;
@@ -126,6 +129,7 @@ int recorder_flush(struct recorder *recorder, int64_t now_ns, unsigned int flags
 	int error;
 
 	pthread_mutex_lock(&recorder->lock);
+	pause_extend(&recorder->intake, now_ns);
 	if (capture_writer_wants_segment(recorder->intake.writer))
 		flags |= CHUNK_STARTS_SEGMENT;
 	error = states_settle(&recorder->intake, now_ns, false) ?: losses_collect(recorder) ?:
@@ -137,6 +141,52 @@ int recorder_flush(struct recorder *recorder, int64_t now_ns, unsigned int flags
 	recorder->intake.error = error;
 	pthread_mutex_unlock(&recorder->lock);
 	return error;
+}
+
+int64_t recorder_take_cost(struct recorder *recorder)
+{
+	uint64_t most = 0;
+
+	pthread_mutex_lock(&recorder->lock);
+	rings_drain(recorder, true);
+	for (uint32_t i = 0; i < programs_slots_used(recorder->intake.programs); i++) {
+		struct target *target = recorder->intake.targets[i];
+
+		if (target) {
+			most = MAX(most, target->cost_ns);
+			target->cost_ns = 0;
+		}
+	}
+	pthread_mutex_unlock(&recorder->lock);
+	return (int64_t)most;
+}
+
+void recorder_pause(struct recorder *recorder)
+{
+	int64_t now_ns;
+
+	pthread_mutex_lock(&recorder->lock);
+	now_ns = clock_now();
+	__atomic_store_n(&recorder->intake.programs->switches->pause, PAUSE_COUNTING,
+			 __ATOMIC_SEQ_CST);
+	clock_sleep(SETTLING_NS);
+	rings_drain(recorder, false);
+	pause_begin(&recorder->intake, now_ns);
+	pthread_mutex_unlock(&recorder->lock);
+}
+
+void recorder_end_counting(struct recorder *recorder, bool is_wanted)
+{
+	pthread_mutex_lock(&recorder->lock);
+	pause_end_counting(&recorder->intake, is_wanted);
+	pthread_mutex_unlock(&recorder->lock);
+}
+
+void recorder_resume(struct recorder *recorder)
+{
+	pthread_mutex_lock(&recorder->lock);
+	pause_end(&recorder->intake);
+	pthread_mutex_unlock(&recorder->lock);
 }
 
 struct recorder_totals recorder_totals(struct recorder *recorder)
@@ -308,6 +358,7 @@ void recorder_add_gap(struct recorder *recorder, struct target *target, const st
 void recorder_end_target(struct recorder *recorder, struct target *target)
 {
 	pthread_mutex_lock(&recorder->lock);
+	pause_extend_for(&recorder->intake, target, MIN(clock_now(), recorder->intake.end_ns));
 	intake_end_target(&recorder->intake, target);
 	pthread_mutex_unlock(&recorder->lock);
 }

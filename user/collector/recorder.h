@@ -44,6 +44,13 @@ struct recorder_totals recorder_totals(struct recorder *recorder);
 /* As trigger_take(). */
 bool recorder_triggered(struct recorder *recorder, char cause[TRIGGER_CAUSE_SIZE]);
 
+/* Drains, and gives the most that the probes have cost any one process since the last time. */
+int64_t recorder_take_cost(struct recorder *recorder);
+/* In this order. From the first to the last there is a gap, which begins with counting calls. */
+void recorder_pause(struct recorder *recorder);
+void recorder_end_counting(struct recorder *recorder, bool is_wanted);
+void recorder_resume(struct recorder *recorder);
+
 /* Says it on the terminal and keeps it in the capture; once, however often it is said. */
 void recorder_note(struct recorder *recorder, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));

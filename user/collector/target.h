@@ -36,6 +36,8 @@ struct target {
 	struct marker_state *markers;
 	struct activity_state *activities;
 	int64_t early_coverage_ns; /* kept like @early_gap */
+	int64_t paused_until_ns;   /* how far its gap between windows has been written */
+	uint64_t cost_ns;	   /* of its probes, since the pacer last asked */
 	bool has_called;
 	bool excused;	/* the user has been told why it has no GPU records */
 	bool has_agent; /* which reports the NVTX calls */

@@ -396,7 +396,9 @@ int ranges_observe(struct ranges *ranges, const struct item *item)
 		return marker_observe(ranges, item);
 	case ITEM_GAP:
 		/* Any of their ends may be among what was lost. */
-		return item->gap.lost ? ranges_abandon(ranges, SOURCE_COUNT, item->gap.from_ns) : 0;
+		return item->gap.lost || (item->gap.flags & GAP_BETWEEN_WINDOWS) ?
+			       ranges_abandon(ranges, SOURCE_COUNT, item->gap.from_ns) :
+			       0;
 	case ITEM_THREAD_END:
 		error = thread ? thread_abandon(ranges, thread, SOURCE_COUNT, item->end_ns) : 0;
 		thread_free(table_remove(&ranges->threads, item->tid));

@@ -30,6 +30,7 @@ struct process_model {
 	struct gpu_slices slices;
 	struct ranges *ranges;
 	int64_t gap_until_ns; /* a call that began before this raced calls that we did not see */
+	struct gap pause;     /* its pieces, joined until the next window; no flags if none */
 	bool abandoned;
 	int64_t effort_saved;
 	size_t settled_size; /* after the last compaction */
@@ -380,21 +381,58 @@ static int model_observe(struct timeline *timeline, struct process_model *model,
 	}
 }
 
+/* A gap between windows is written in pieces as it grows, and handed on whole. */
+static int pause_join(const struct timeline_sink *sink, struct gap *pause, const struct item *item)
+{
+	const bool is_piece = item->type == ITEM_GAP && (item->gap.flags & GAP_BETWEEN_WINDOWS);
+	const bool ends_it = item->type == ITEM_CALL || item->type == ITEM_NCCL ||
+			     item->type == ITEM_MARKER || item->type == ITEM_PROCESS_END;
+	int error = 0;
+
+	if (is_piece && pause->flags && item->gap.from_ns == pause->to_ns) {
+		pause->to_ns = item->gap.to_ns;
+		pause->counted += item->gap.counted;
+		pause->counted_ns = MIN(pause->counted_ns + item->gap.counted_ns, TIME_MAX);
+		return 0;
+	}
+	if (pause->flags && (is_piece || ends_it)) {
+		error = sink->item(sink->context,
+				   &(struct item){ ITEM_GAP, item->process, .gap = *pause });
+		pause->flags = 0;
+	}
+	if (is_piece) {
+		*pause = item->gap;
+		pause->file = "";
+	}
+	return error;
+}
+
+static bool is_passed_on_first(const struct item *item)
+{
+	return item->type != ITEM_CALL && item->type != ITEM_ACTIVITY &&
+	       item->type != ITEM_PROCESS_END &&
+	       !(item->type == ITEM_GAP && (item->gap.flags & GAP_BETWEEN_WINDOWS));
+}
+
 int timeline_observe(struct timeline *timeline, const struct item *item)
 {
 	const struct timeline_sink *sink = &timeline->sink;
-	const bool ends = item->type == ITEM_PROCESS_END;
-	int error = sink->item && !ends && item->type != ITEM_CALL && item->type != ITEM_ACTIVITY ?
-			    sink->item(sink->context, item) :
-			    0;
+	struct process_model *model =
+		item->process ? table_get(&timeline->processes, item->process->serial) : NULL;
+	int error = 0;
 
+	if (sink->item && model && (model->pause.flags || item->type == ITEM_GAP))
+		error = pause_join(sink, &model->pause, item);
+	if (!error && sink->item && is_passed_on_first(item))
+		error = sink->item(sink->context, item);
 	if (error || !item->process)
 		return error;
-	if (item->type == ITEM_PROCESS)
+	if (!model)
 		return model_begin(timeline, item->process);
-	error = model_observe(timeline, table_get(&timeline->processes, item->process->serial),
-			      item);
-	return !error && sink->item && ends ? sink->item(sink->context, item) : error;
+	error = model_observe(timeline, model, item);
+	return !error && sink->item && item->type == ITEM_PROCESS_END ?
+		       sink->item(sink->context, item) :
+		       error;
 }
 
 static int item_take(void *timeline, const struct item *item)

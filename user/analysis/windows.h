@@ -1,0 +1,43 @@
+/* How many calls a process made in all, when it was only traced in windows. */
+#pragma once
+
+#include "base/vector.h"
+#include "capture/items.h"
+
+struct window_tally {
+	double calls;
+	double hits; /* the calls, and those inside them */
+	double cost_ns;
+	double length_ns;
+	double counted; /* these three are of the gap after it */
+	double counted_ns;
+	double gap_ns;
+};
+
+/* All zeroes is an empty one. */
+struct windows {
+	VECTOR(struct window_tally) closed;
+	int64_t from_ns;	    /* of the open one; 0 before the first call */
+	struct window_tally before; /* the process's totals as that began */
+
+	/* Once finished. With no gaps, all are 0. */
+	uint64_t count;
+	int64_t on_ns;
+	int64_t off_ns;
+	double scale;	     /* estimated calls for each one that was seen */
+	bool is_lower_bound; /* the probes took so much of the windows that no estimate holds */
+};
+
+/* The process's totals so far. */
+struct window_totals {
+	uint64_t calls;
+	uint64_t inner_calls;
+	uint64_t cost_ns;
+	int64_t first_ns; /* the start of its first call or marker */
+};
+
+/* For a gap with GAP_BETWEEN_WINDOWS. */
+int windows_add_gap(struct windows *windows, const struct gap *gap,
+		    const struct window_totals *totals);
+int windows_finish(struct windows *windows, const struct capture_info *info, int64_t end_ns,
+		   const struct window_totals *totals);
