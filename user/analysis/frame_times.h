@@ -9,7 +9,7 @@
 struct series_times {
 	const struct frame_series *series;
 	uint64_t count;
-	double per_second;
+	double per_second; /* 0 if unknown, as it is between windows */
 	int64_t p50_ns;
 	int64_t p99_ns;
 	int64_t worst_ns;

@@ -260,6 +260,10 @@ static int process_end(const struct summary *summary, struct process_summary *pr
 
 	if (windows_finish(&process->windows, &summary->info, end_ns, &totals))
 		return -ENOMEM;
+	vector_for_each(times, &process->frames.series) {
+		if (process->windows.off_ns)
+			times->per_second = 0;
+	}
 	gpu_times_finish(&process->gpu, end_ns);
 	process->from_ns = MIN(process->from_ns, process->to_ns);
 	vector_for_each(total, &process->call_totals) {

@@ -1,6 +1,7 @@
 #include "export/report.h"
 
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -12,13 +13,40 @@
 
 #define BRIEF_PROCESSES 16
 
+/* To three digits, which is more than is known. */
+static struct short_text estimate_text(uint64_t seen, double scale)
+{
+	const double count = (double)seen * scale, unit = pow(10, MAX(floor(log10(count)) - 2, 0));
+
+	return text_count((uint64_t)(round(count / unit) * unit));
+}
+
+static void windows_write(const struct report *report, const struct process_summary *process)
+{
+	const struct windows *windows = &process->windows;
+
+	if (!windows->off_ns)
+		return;
+	fprintf(report->out,
+		"  Traced in %s window%s, for %s of %s; only an estimate covers the rest\n",
+		text_count(windows->count).text, plural(windows->count),
+		text_duration((double)windows->on_ns).text,
+		text_duration((double)(windows->on_ns + windows->off_ns)).text);
+	if (windows->scale > 0)
+		fprintf(report->out, "  Estimated calls in all: %s %s\n",
+			windows->is_lower_bound ? "the probes slowed it too much to say, but over" :
+						  "about",
+			estimate_text(process->calls, windows->scale).text);
+}
+
 static void calls_write(struct report *report, const struct process_summary *process)
 {
 	const size_t shown = report_rows(report, process->call_totals.count, BRIEF_ROWS);
+	const double scale = process->windows.is_lower_bound ? 0 : process->windows.scale;
 
 	if (shown)
-		fprintf(report->out, "\n  %10s %11s %9s %9s  %s\n", "Total", "Count", "p50", "p99",
-			"Call");
+		fprintf(report->out, "\n  %10s %11s %9s %9s  %sCall\n", "Total", "Count", "p50",
+			"p99", scale > 0 ? "Estimated in all  " : "");
 	for (size_t i = 0; i < shown; i++) {
 		const struct call_total *total = &process->call_totals.items[i];
 		const bool timed = total->durations.count;
@@ -27,6 +55,8 @@ static void calls_write(struct report *report, const struct process_summary *pro
 			text_duration((double)total->total_ns).text, text_count(total->count).text,
 			timed ? text_duration((double)total->p50_ns).text : "-",
 			timed ? text_duration((double)total->p99_ns).text : "-");
+		if (scale > 0)
+			fprintf(report->out, "%16s  ", estimate_text(total->count, scale).text);
 		report_line(report, total->kind->name, SIZE_MAX);
 	}
 	report_rest(report, process->call_totals.count, shown);
@@ -154,6 +184,7 @@ static void process_write(struct report *report, const struct summary *summary,
 			plural(process->markers));
 	fprintf(report->out, " over %s\n",
 		text_duration((double)(process->to_ns - process->from_ns)).text);
+	windows_write(report, process);
 	report_steps(report, process);
 	report_gpu(report, process);
 	calls_write(report, process);

@@ -19,8 +19,11 @@ static void series_write(struct report *report, const struct series_times *times
 		fputs(": none was seen to end\n", report->out);
 		return;
 	}
-	fprintf(report->out, ": %s, at %.*f a second; p50 %s, p99 %s, worst %s (frame %zu)\n",
-		text_count(times->count).text, times->per_second < 10 ? 2 : 1, times->per_second,
+	fprintf(report->out, ": %s", text_count(times->count).text);
+	if (times->per_second > 0)
+		fprintf(report->out, ", at %.*f a second", times->per_second < 10 ? 2 : 1,
+			times->per_second);
+	fprintf(report->out, "; p50 %s, p99 %s, worst %s (frame %zu)\n",
 		text_duration((double)times->p50_ns).text,
 		text_duration((double)times->p99_ns).text,
 		text_duration((double)times->worst_ns).text, times->worst_frame);
