@@ -22,13 +22,23 @@ static inline __attribute__((always_inline)) bool syscall_is_on_files(unsigned l
 	       number == 327 || number == 328 || number == 332;
 }
 
-#define call_address(regs) ((regs)->ip)
+/* One load. The compiler may else keep the address for later, which the verifier refuses too. */
+#define register_of(regs, name)                                                  \
+	({                                                                       \
+		unsigned long value_;                                            \
+		asm("%0 = *(u64 *)(%1 + %2)"                                     \
+		    : "=r"(value_)                                               \
+		    : "r"(regs), "i"(__builtin_offsetof(struct pt_regs, name))); \
+		value_;                                                          \
+	})
+
+#define call_address(regs) register_of(regs, ip)
 #define call_result(regs) ((regs)->ax)
 /* At entry the stack pointer is at the return address, and the stack arguments follow. */
-#define call_stack_pointer(regs) ((regs)->sp)
+#define call_stack_pointer(regs) register_of(regs, sp)
 #define call_stack_suits_entry(pointer) ((pointer) % 16 == 8)
-#define call_stack_arguments(regs) ((regs)->sp + 8)
-#define call_stack_pointer_from_return(regs) ((regs)->sp - 8)
+#define call_stack_arguments(regs) (call_stack_pointer(regs) + 8)
+#define call_stack_pointer_from_return(regs) (call_stack_pointer(regs) - 8)
 
 static inline __attribute__((always_inline)) void call_registers(const struct pt_regs *regs,
 								 __u64 *words)
