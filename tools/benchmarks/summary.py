@@ -16,6 +16,12 @@ def recorded_calls(summary: str) -> int:
     return _count(summary, r"^([\d,]+) CUDA calls? by ")
 
 
+def estimated_calls(summary: str) -> int:
+    if "Traced in " not in summary:
+        return recorded_calls(summary)
+    return _count(summary, r"Estimated calls in all: \D+([\d,]+)")
+
+
 def lost_events(summary: str) -> int:
     return _count(summary, r"^Events lost: ([\d,]+)")
 

@@ -39,6 +39,7 @@ void pause_begin(struct intake *intake, int64_t from_ns)
 	programs_forget_calls(intake->programs);
 	intake->paused_ns = intake->paused_ns ?: from_ns;
 	intake->counting_ns = from_ns;
+	pause_extend(intake, clock_now());
 }
 
 void pause_end_counting(struct intake *intake, bool is_wanted)

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 /* Only for its declarations, which are CUDA's and need no toolkit. */
@@ -16,6 +17,10 @@
 #define LAUNCHES_IN_STEP 6
 #define KERNELS_IN_GRAPH 1000
 #define PAGE_BYTES 4096
+#define WORK_NS 10000
+/* A step of 25 ms then has 16,000 launches and 16,000 queries a second, among 42,000 calls. */
+#define LAYERS 400
+#define LAYER_NS 62500
 
 #define FIND(name) ((typeof(&(name)))find(#name))
 
@@ -31,7 +36,15 @@ static struct {
 	cudaEvent_t start, stop;
 	typeof(&cudaGraphLaunch) replay;
 	cudaGraphExec_t graph;
+	typeof(&cudaEventQuery) query;
+	typeof(&cudaStreamWaitEvent) follow;
+	typeof(&cudaMemcpyAsync) copy;
+	typeof(&cudaStreamSynchronize) finish;
+	cudaStream_t side;
+	void *buffer;
 } runtime;
+
+static double turns_per_ns;
 
 static typeof(&cuLaunchKernel) driver_launch;
 static int executable;
@@ -133,6 +146,85 @@ static void replay_graph(void)
 		errx(1, "cannot launch the graph");
 }
 
+/* A fixed amount of arithmetic, so that whatever holds the thread up makes it late. */
+static void compute(double nanos)
+{
+	uint64_t value = 1;
+
+	for (uint64_t turns = (uint64_t)(nanos * turns_per_ns); turns; turns--) {
+		value *= value;
+		__asm__ volatile("" : "+r"(value));
+	}
+}
+
+static void calibrate(void)
+{
+	const clock_t start = clock();
+
+	turns_per_ns = 1;
+	compute(3e7);
+	turns_per_ns = 3e7 / ((double)(clock() - start) * 1e9 / CLOCKS_PER_SEC);
+}
+
+static void prepare_work(void)
+{
+	prepare_runtime();
+	calibrate();
+}
+
+static void work_and_launch(void)
+{
+	compute(WORK_NS);
+	launch_by_runtime();
+}
+
+static void prepare_training(void)
+{
+	cudaLibrary_t library;
+	cudaKernel_t kernel;
+
+	prepare_step();
+	calibrate();
+	runtime.query = FIND(cudaEventQuery);
+	runtime.follow = FIND(cudaStreamWaitEvent);
+	runtime.copy = FIND(cudaMemcpyAsync);
+	runtime.finish = FIND(cudaStreamSynchronize);
+	if (FIND(cudaLibraryLoadData)(&library, "", NULL, NULL, 0, NULL, NULL, 0) ||
+	    FIND(cudaLibraryGetKernel)(&kernel, library, "_Z5layer11nanoseconds") ||
+	    FIND(cudaStreamCreate)(&runtime.side) || FIND(cudaMalloc)(&runtime.buffer, PAGE_BYTES))
+		errx(1, "cannot prepare the training step");
+	runtime.kernel = kernel;
+}
+
+static void train(uint64_t kernel_ns, double host_ns)
+{
+	for (int layer = 0; layer < LAYERS; layer++) {
+		compute(host_ns);
+		if (runtime.launch(runtime.kernel, grid, block, (void *[]){ &kernel_ns }, 0,
+				   runtime.stream))
+			errx(1, "cannot launch");
+		runtime.query(runtime.stop);
+		if (layer % 4 == 0) {
+			runtime.record(runtime.stop, runtime.stream);
+			runtime.follow(runtime.side, runtime.stop, 0);
+		}
+		if (layer % 8 == 0)
+			runtime.copy(runtime.buffer, (char *)runtime.buffer + 64, 64,
+				     cudaMemcpyDeviceToDevice, runtime.side);
+	}
+	runtime.finish(runtime.stream);
+}
+
+static void train_bound_by_gpu(void)
+{
+	train(LAYER_NS, LAYER_NS / 2.0);
+}
+
+static void train_bound_by_host(void)
+{
+	train(LAYER_NS / 2, LAYER_NS);
+}
+
 static void ask_for_parent(void)
 {
 	getppid();
@@ -183,6 +275,9 @@ const struct action *action_find(const char *name)
 		{ "driver-launch", prepare_driver, launch_by_driver },
 		{ "timed-step", prepare_step, timed_step },
 		{ "graph-launch", prepare_graph, replay_graph },
+		{ "work-and-launch", prepare_work, work_and_launch },
+		{ "gpu-bound-step", prepare_training, train_bound_by_gpu },
+		{ "host-bound-step", prepare_training, train_bound_by_host },
 		{ "getppid", NULL, ask_for_parent },
 		{ "page-fault", map_scratch_page, fault_in_page },
 		{ "map-code", open_executable, map_code },
