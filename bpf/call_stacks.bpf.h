@@ -1,0 +1,80 @@
+/*
+ * Chooses the calls that get a stack. Each thread skips a random number of the calls of a class, so
+ * every call site has the same chance, whatever its place in the loop. The mean of that number
+ * follows the rate of calls in the last epoch.
+ */
+#pragma once
+
+#include "stacks.bpf.h"
+#include "threads.bpf.h"
+
+#define EPOCH_SHIFT 30 /* about a second */
+#define BUDGET_SHIFT_MAX 24
+#define CALL_SLOW_NS 100000
+#define CALL_LONG_NS 5000000 /* from here on, the stack costs a call too little to count them */
+
+/* Stacks in an epoch. */
+static __always_inline __u32 class_quota(__u32 class)
+{
+	return class == STACK_CLASS_ALLOCATE ? 2048 : class == STACK_CLASS_SLOW ? 128 : 32;
+}
+
+static __always_inline void budget_draw(struct stack_budget *budget)
+{
+	budget->left = 1 + bpf_get_prandom_u32() % ((2U << (budget->shift & 31)) - 1);
+	budget->seen += budget->left;
+}
+
+/* The rare part of the choice. Global, so that the verifier walks it once. */
+__noinline int budget_spend(struct stack_budget *budget, __u32 quota, __u8 epoch)
+{
+	if (!budget)
+		return 0;
+	if (budget->epoch != epoch || !budget->left) {
+		const __u8 passed = epoch - budget->epoch;
+		const __u32 rate = (budget->seen - budget->left) / (passed ?: 1);
+		__u8 shift = 0;
+
+		while (shift < BUDGET_SHIFT_MAX && rate >> shift > quota)
+			shift++;
+		*budget = (struct stack_budget){ .epoch = epoch, .shift = shift };
+		budget_draw(budget);
+	}
+	if (--budget->left)
+		return 0;
+	/* Calls have come to be far more frequent than in the last epoch. */
+	if (++budget->taken >= 2 * quota && budget->shift < BUDGET_SHIFT_MAX) {
+		budget->shift++;
+		budget->taken -= quota / 4;
+	}
+	budget_draw(budget);
+	return 1;
+}
+
+/* For a call that has just been sent. */
+static __always_inline void call_consider_stack(struct thread_state *thread, __u64 class)
+{
+	const struct call_record *call = &thread->call;
+	const __u64 length_ns = call->end_ns - call->start_ns;
+	const __u8 epoch = call->end_ns >> EPOCH_SHIFT;
+
+	if (!stack_settings.period_ns || class >= STACK_CLASS_SLOW)
+		return;
+	if (length_ns < CALL_LONG_NS) {
+		struct stack_budget *budget;
+
+		if (length_ns >= CALL_SLOW_NS && class != STACK_CLASS_ALLOCATE)
+			class = STACK_CLASS_SLOW;
+		barrier_var(class);
+		if (class > STACK_CLASS_SLOW)
+			return;
+		budget = &thread->stack_budgets[class];
+		if (budget->left > 1 && budget->epoch == epoch) {
+			budget->left--;
+			return;
+		}
+		if (!budget_spend(budget, class_quota(class), epoch))
+			return;
+	}
+	stack_take(call->head.slot, STACK_CALL, call->start_ns, length_ns);
+}

@@ -1,0 +1,257 @@
+/* Copies the stacks of traced threads to a ring of their own, for the collector to unwind. */
+#include "stacks.bpf.h"
+#include "x86_64_stacks.h"
+
+#define STACK_SIZE_MAX (STACK_PAGES_MAX * STACK_PAGE_SIZE)
+#define STACK_LENGTH_MAX (1ULL << 30) /* a top that is further away is another stack's */
+#define ANCESTORS_MAX 4
+#define IN_KERNEL 0x100 /* added to a cause: the timer has interrupted the kernel */
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} stack_ring SEC(".maps");
+
+/* Samples that found no room for their stacks, or none at all. */
+__u64 stacks_lost;
+
+static __always_inline __u64 user_word(__u64 address)
+{
+	__u64 word = 0;
+
+	bpf_probe_read_user(&word, sizeof(word), (const void *)address);
+	return word;
+}
+
+/* Like the other global functions here, the verifier walks it only once. */
+__noinline int stack_name_thread(struct stack_head *head)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+
+	if (!head)
+		return 0;
+	head->tid = settings.initial_namespace ? task->pid : visible_id(task->thread_pid);
+	head->inner_tid = innermost_id(task->thread_pid);
+	head->born_ns = task->start_time;
+	bpf_get_current_comm(head->name, sizeof(head->name));
+	return 0;
+}
+
+static __always_inline void returns_read(struct stack_record *record,
+					 const struct uprobe_task *probing)
+{
+	const struct return_instance *pending = BPF_CORE_READ(probing, return_instances);
+	__u32 count = 0;
+
+	for (; pending && count < STACK_RETURNS_MAX; count++) {
+		record->returns[count].place = BPF_CORE_READ(pending, stack);
+		record->returns[count].address = BPF_CORE_READ(pending, orig_ret_vaddr);
+		pending = BPF_CORE_READ(pending, next);
+	}
+	record->return_count = count;
+}
+
+static __always_inline void record_return(struct stack_record *record, __u64 place, __u64 address)
+{
+	record->registers[REGISTER_STACK] = place + sizeof(address);
+	record->registers[REGISTER_ADDRESS] = address;
+	record->head.flags |= STACK_AFTER_CALL;
+}
+
+/* A thread that makes many calls is often caught in the midst of a probe. Says where it belongs. */
+static __always_inline void record_leave_probe(struct stack_record *record,
+					       const struct uprobe_task *probing, bool trapped)
+{
+	const __u64 address = record->registers[REGISTER_ADDRESS];
+	const __u64 offset = address - record->trampoline;
+	__u64 place = record->registers[REGISTER_STACK];
+	__u8 code[2];
+
+	if (offset < PROBE_SLOT_SIZE) {
+		const struct swapped_return *first = &record->returns[0];
+
+		if (record->return_count && first->place + 8 - place <= TRAMPOLINE_PUSHES_SIZE) {
+			record_return(record, first->place, first->address);
+		} else {
+			place += trampoline_return_offset(offset);
+			record_return(record, place, user_word(place));
+		}
+	} else if (offset < STACK_PAGE_SIZE) {
+		record->registers[REGISTER_ADDRESS] =
+			BPF_CORE_READ(probing, vaddr) + offset % PROBE_SLOT_SIZE;
+	} else if (trapped && call_stack_suits_entry(place) &&
+		   !bpf_probe_read_user(code, sizeof(code), (const char *)address - 1) &&
+		   code[0] == BREAKPOINT_BYTE && code[1] != BREAKPOINT_BYTE) {
+		/* Past the breakpoint, and the push that it stands for has yet to be done. */
+		record->registers[REGISTER_ADDRESS]--;
+	}
+}
+
+/* All but the head and the pages. */
+__noinline int stack_describe(struct stack_record *record, __u32 cause)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	const struct pt_regs *regs = (const struct pt_regs *)bpf_task_pt_regs(task);
+	const struct uprobe_task *probing = task->utask;
+
+	if (!record)
+		return 0;
+	unwind_registers(regs, record->registers);
+	record->first_stack_pointer = task->mm->start_stack;
+	record->vdso = (__u64)BPF_CORE_READ(task, mm, context.vdso);
+	record->trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+	returns_read(record, probing);
+	if (cause == STACK_CALL && switches.entry_only)
+		record_return(record, call_stack_pointer(regs),
+			      user_word(call_stack_pointer(regs)));
+	else if (cause == STACK_CALL)
+		record->head.flags |= STACK_AFTER_CALL;
+	else
+		record_leave_probe(record, probing, cause != STACK_TIMER && entered_by_trap(regs));
+	return 0;
+}
+
+/* How many pages from @base on hold the thread's frames. */
+__noinline int stack_measure(__u64 base)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	const __u64 length = task->mm->start_stack - base, own = thread_control_block(task) - base;
+	const __u64 nearest = own < length ? own : length;
+	__u8 byte;
+	int pages;
+
+	if (nearest < STACK_SIZE_MAX)
+		return (int)(nearest / STACK_PAGE_SIZE) + 1;
+	if (nearest == length && nearest < STACK_LENGTH_MAX)
+		return STACK_PAGES_MAX;
+	/* A very deep stack, or a coroutine's: all that is known is where the memory ends. */
+	for (pages = 1; pages < STACK_PAGES_MAX; pages++)
+		if (bpf_probe_read_user(&byte, 1,
+					(const char *)base + (__u64)pages * STACK_PAGE_SIZE))
+			break;
+	return pages;
+}
+
+/* Waking the reader costs more than a sample does, so only a filling ring does it. */
+static __always_inline __u64 wake_flag(__u64 used)
+{
+	return used > stack_settings.ring_size / 8 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+}
+
+/* The verifier wants a constant size, so @capacity is one. */
+static __always_inline struct stack_record *pages_send(__u64 base, __u32 pages, __u32 capacity)
+{
+	struct stack_record *record = bpf_ringbuf_reserve(
+		&stack_ring, sizeof(*record) + (__u64)capacity * STACK_PAGE_SIZE, 0);
+
+	/* One by one, as a page under a large buffer may never have been touched. */
+#pragma nounroll
+	for (__u64 at = 0; record && at < (__u64)capacity * STACK_PAGE_SIZE &&
+			   at < (__u64)pages * STACK_PAGE_SIZE;
+	     at += STACK_PAGE_SIZE)
+		bpf_probe_read_user((char *)(record + 1) + at, STACK_PAGE_SIZE,
+				    (const void *)(base + at));
+	return record;
+}
+
+static __always_inline int stack_send(const struct stack_head *head, __u32 cause, __u64 used)
+{
+	const struct pt_regs *regs =
+		(const struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+	const __u64 base = (call_stack_pointer(regs) - RED_ZONE_SIZE) & -(__u64)STACK_PAGE_SIZE;
+	const __u32 pages = stack_measure(base);
+	struct stack_record *record;
+
+	if (pages <= 3)
+		record = pages_send(base, pages, 3);
+	else if (pages <= 8)
+		record = pages_send(base, pages, 8);
+	else if (pages <= 20)
+		record = pages_send(base, pages, 20);
+	else
+		record = pages_send(base, pages, STACK_PAGES_MAX);
+	if (!record)
+		return -1;
+	record->head = *head;
+	record->base = base;
+	record->pages = pages;
+	stack_describe(record, cause);
+	bpf_ringbuf_submit(record, wake_flag(used));
+	return 0;
+}
+
+__noinline int stack_take(__u32 index, __u32 cause, __u64 time_ns, __u64 length_ns)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	const struct process_slot *slot = bpf_map_lookup_elem(&slots, &index);
+	struct stack_head head = {
+		.cause = (__u8)cause, .slot = index, .time_ns = time_ns, .length_ns = length_ns
+	};
+	__u64 used;
+
+	if (!stack_settings.period_ns || !slot || ((__u8)cause == STACK_CALL && !slot->recorded))
+		return 0;
+	used = bpf_ringbuf_query(&stack_ring, BPF_RB_AVAIL_DATA);
+	head.serial = slot->serial;
+	stack_name_thread(&head);
+	/* In an exec, the registers are the old program's and the memory may be the new one's. */
+	if (!BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) {
+		/* The last eighth is for heads, so that the time of a lost stack still counts. */
+		if (used < stack_settings.ring_size / 8 * 7 && !stack_send(&head, cause, used))
+			return 0;
+		__sync_fetch_and_add(&stacks_lost, 1);
+	}
+	bpf_ringbuf_output(&stack_ring, &head, sizeof(head), wake_flag(used));
+	return 0;
+}
+
+__noinline int stack_wake(__u32 index, __u32 tid, __u64 from_ns, __u64 length_ns)
+{
+	const struct process_slot *slot = bpf_map_lookup_elem(&slots, &index);
+	struct stack_head head = { .cause = STACK_WAKE,
+				   .slot = index,
+				   .tid = tid,
+				   .time_ns = from_ns,
+				   .length_ns = length_ns };
+
+	if (!stack_settings.period_ns || !slot)
+		return 0;
+	head.serial = slot->serial;
+	if (bpf_ringbuf_output(&stack_ring, &head, sizeof(head), BPF_RB_NO_WAKEUP))
+		__sync_fetch_and_add(&stacks_lost, 1);
+	return 0;
+}
+
+__noinline int ancestor_is_sampled(__u32 generations)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	const struct process_slot *slot;
+	__u32 index;
+
+	for (__u32 i = 0; i < generations && i < ANCESTORS_MAX; i++)
+		task = task->real_parent;
+	slot = slot_find(visible_pid(task), &index);
+	return slot && slot->sampled;
+}
+
+SEC("perf_event")
+int on_timer(struct pt_regs *interrupted)
+{
+	const struct task_struct *task = bpf_get_current_task_btf();
+	struct process_slot *slot;
+	__u32 index;
+
+	if (!task->mm || switches.stopped)
+		return 0;
+	slot = slot_find(visible_pid(task), &index);
+	if (!slot || !thread_is_in_scope())
+		return 0;
+	/* It may have been started before its ancestor showed that it uses CUDA. */
+	for (__u32 i = 1; settings.system_wide && !slot->sampled && i <= ANCESTORS_MAX; i++)
+		if (ancestor_is_sampled(i))
+			slot->sampled = 1;
+	if (slot->sampled)
+		stack_take(index, STACK_TIMER | (is_in_kernel(interrupted) ? IN_KERNEL : 0),
+			   bpf_ktime_get_ns(), stack_settings.period_ns);
+	return 0;
+}

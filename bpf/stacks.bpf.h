@@ -1,0 +1,15 @@
+/* Takes stacks, from any program. bpf/samples.bpf.c does the work. */
+#pragma once
+
+#include "shared.bpf.h"
+
+const volatile struct stack_settings stack_settings __weak = {};
+
+/* Sends the stack of the current thread, whose process is in the slot at @index. */
+extern int stack_take(__u32 index, __u32 cause, __u64 time_ns, __u64 length_ns);
+
+/*
+ * Makes a sample of the STACK_SLEEP that thread @tid took with the time @from_ns; without one, the
+ * sample has no stack. Any thread may call it.
+ */
+extern int stack_wake(__u32 index, __u32 tid, __u64 from_ns, __u64 length_ns);

@@ -1,0 +1,84 @@
+/* What the BPF programs and the collector share about stacks. These records have a ring apart. */
+#pragma once
+
+#include <linux/types.h>
+
+#define STACK_PAGE_SIZE 4096
+#define STACK_PAGES_MAX 64
+#define STACK_RETURNS_MAX 16
+
+/* DWARF's numbers for x86-64. */
+#define REGISTER_FRAME 6
+#define REGISTER_STACK 7
+#define REGISTER_ADDRESS 16
+#define REGISTER_COUNT 17
+
+enum stack_cause {
+	STACK_TIMER,
+	STACK_SLEEP, /* kept by the collector for the STACK_WAKE that has its time */
+	STACK_CALL,
+	STACK_WAKE, /* a head alone */
+};
+
+enum stack_flag {
+	STACK_AFTER_CALL = 1 << 0, /* the innermost address is a return address */
+};
+
+/* Sent alone, it is a sample whose stack could not be taken. */
+struct stack_head {
+	__u8 cause;
+	__u8 flags;
+	__u16 slot;
+	__u32 serial; /* of the slot */
+	__u32 tid;
+	__u32 inner_tid;
+	__u64 time_ns;
+	__u64 length_ns;
+	__u64 born_ns; /* of the thread */
+	char name[16];
+};
+_Static_assert(sizeof(struct stack_head) == 56, "layout");
+
+/* A return probe has swapped the word at @place, which held @address, for its trampoline. */
+struct swapped_return {
+	__u64 place;
+	__u64 address;
+};
+
+/* The copied pages follow. One that could not be read is all zeroes. */
+struct stack_record {
+	struct stack_head head;
+	__u64 registers[REGISTER_COUNT];
+	__u64 base; /* where the pages were */
+	__u32 pages;
+	__u32 return_count;
+	__u64 first_stack_pointer; /* as the kernel started the program */
+	__u64 vdso;
+	__u64 trampoline;
+	struct swapped_return returns[STACK_RETURNS_MAX];
+};
+
+/* Calls of one class share a budget of stacks, in each thread. */
+enum stack_class {
+	STACK_CLASS_LAUNCH,
+	STACK_CLASS_COPY,
+	STACK_CLASS_SYNC,
+	STACK_CLASS_ALLOCATE,
+	STACK_CLASS_SLOW,
+	STACK_CLASS_NONE
+};
+
+struct stack_budget {
+	__u32 left; /* calls until the next stack */
+	__u32 seen; /* in this epoch, once those that are left have come */
+	__u16 taken;
+	__u8 epoch;
+	__u8 shift; /* one call in 1 << shift gets a stack */
+};
+_Static_assert(sizeof(struct stack_budget) == 12, "layout");
+
+/* Fixed before the programs load. */
+struct stack_settings {
+	__u64 period_ns; /* 0 if no stacks are taken */
+	__u64 ring_size;
+};

@@ -1,0 +1,55 @@
+/* Prints the samples and calls of a capture, one JSON value a line. Built against the stages. */
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "capture/reader.h"
+
+static void text_print(const char *text)
+{
+	putchar('"');
+	for (const unsigned char *at = (const void *)text; *at; at++)
+		printf(*at < ' ' || *at > '~' || *at == '"' || *at == '\\' ? "\\u%04x" : "%c", *at);
+	putchar('"');
+}
+
+static void sample_print(const struct sample *sample)
+{
+	printf("\"cause\":%d,\"time\":%ld,\"length\":%ld,\"frames\":[", sample->cause,
+	       sample->time_ns, sample->length_ns);
+	for (const struct stack *stack = sample->stack; stack; stack = stack->caller) {
+		const char *texts[] = { stack->place->function, stack->place->file,
+					stack->place->module };
+
+		printf("[%d,%u", stack->place->language, stack->place->line);
+		for (int i = 0; i < 3; i++) {
+			putchar(',');
+			text_print(texts[i]);
+		}
+		printf(stack->caller ? "]," : "]");
+	}
+	putchar(']');
+}
+
+int main(int argc, char **argv)
+{
+	struct capture_reader *reader;
+	struct item item;
+	int result;
+
+	if (argc != 2 || capture_reader_new(open(argv[1], O_RDONLY), argv[1], &reader))
+		return 1;
+	while ((result = capture_reader_next(reader, &item)) > 0) {
+		if (item.type != ITEM_SAMPLE && item.type != ITEM_CALL)
+			continue;
+		printf("{\"pid\":%u,\"tid\":%u,\"lineage\":%u,\"parent\":%u,", item.process->pid,
+		       item.tid, item.process->lineage, item.process->parent);
+		if (item.type == ITEM_SAMPLE)
+			sample_print(&item.sample);
+		else
+			printf("\"call\":\"%s\",\"time\":%ld,\"length\":%ld", item.call.kind->name,
+			       item.call.start_ns, item.call.end_ns - item.call.start_ns);
+		puts("}");
+	}
+	capture_reader_free(reader);
+	return result < 0;
+}

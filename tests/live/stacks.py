@@ -1,0 +1,42 @@
+"""Reads the samples of a capture, with the product's own reader."""
+
+import json
+import subprocess
+from collections import namedtuple
+from types import SimpleNamespace
+
+from harness import BUILD, REPO
+from stage import C_FLAGS, PROGRAMS
+
+TIMER, SLEEP, CALL = range(3)
+NATIVE, PYTHON, NO_LANGUAGE = range(3)
+
+Frame = namedtuple("Frame", "language line function file module")
+
+
+class Stacks:
+    """Each sample has its `frames` and their `names`, innermost first."""
+
+    def __init__(self, stage, capture):
+        lines = subprocess.check_output([_dumper(stage), capture]).splitlines()
+        items = [SimpleNamespace(**json.loads(line)) for line in lines]
+        self.calls = [item for item in items if hasattr(item, "call")]
+        self.samples = [item for item in items if hasattr(item, "cause")]
+        for sample in self.samples:
+            sample.frames = [Frame(*frame) for frame in sample.frames]
+            sample.names = [frame.function for frame in sample.frames]
+
+    def of(self, cause, *functions):
+        """The samples with that cause which have all of these functions."""
+        wanted = set(functions)
+        return [each for each in self.samples if each.cause == cause and wanted <= set(each.names)]
+
+
+def _dumper(stage):
+    program = stage.folder / "stack_dump"
+    if not program.exists():
+        sources = [PROGRAMS / "stack_dump.c", BUILD / "libstages.a"]
+        flags = [*C_FLAGS, f"-I{REPO}/include", f"-I{REPO}/user"]
+        libraries = ["-lzstd", "-lz", "-liberty", "-lm"]
+        subprocess.run(["gcc", *flags, *sources, *libraries, "-o", program], check=True)
+    return program

@@ -1,0 +1,20 @@
+/* The kernel's side of stacks: their ring, and a timer on each CPU. */
+#pragma once
+
+#include "attach/programs.h"
+
+struct stack_source;
+
+/* For programs_new(), before the programs load. */
+void stack_source_configure(struct programs *programs);
+
+/* Borrows @programs, whose period must not be 0. NULL, with errno, if it fails. */
+struct stack_source *stack_source_new(struct programs *programs);
+void stack_source_free(struct stack_source *source);
+
+int stack_source_start_timers(struct stack_source *source);
+void stack_source_stop_timers(struct stack_source *source);
+
+struct ring *stack_source_ring(const struct stack_source *source);
+/* How many stacks have found no room in it. */
+uint64_t stack_source_lost(const struct stack_source *source);

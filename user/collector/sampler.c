@@ -1,0 +1,226 @@
+#include "collector/sampler.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "attach/stack_source.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "collector/sample_intake.h"
+
+#define DRAIN_EVERY_MS 50
+#define TIDY_EVERY_NS SECOND
+
+/* From the follower: new mappings of a process, or its end. */
+struct process_news {
+	uint32_t serial;
+	bool has_ended;
+	struct code_map map;
+};
+
+typedef VECTOR(struct process_news) news_list;
+
+struct sampler {
+	struct recorder *recorder;
+	struct stack_source *source;
+	struct ring *ring;
+	struct modules *modules;
+	struct sample_intake *intake;
+	int events;
+	int nudge;
+	pthread_t thread;
+	bool running;
+	bool stopping;
+	bool has_warned;
+
+	pthread_mutex_t lock;
+	news_list news;
+	bool has_news;
+};
+
+static int events_open(struct sampler *sampler)
+{
+	struct epoll_event edge = { .events = EPOLLIN | EPOLLET };
+
+	sampler->events = epoll_create1(EPOLL_CLOEXEC);
+	sampler->nudge = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	return epoll_ctl(sampler->events, EPOLL_CTL_ADD, sampler->nudge, &edge) ?:
+		       epoll_ctl(sampler->events, EPOLL_CTL_ADD, ring_descriptor(sampler->ring),
+				 &edge);
+}
+
+int sampler_new(struct programs *programs, struct recorder *recorder, struct sampler **result)
+{
+	struct sampler *sampler = calloc(1, sizeof(*sampler));
+	int error;
+
+	if (!sampler)
+		return -ENOMEM;
+	pthread_mutex_init(&sampler->lock, NULL);
+	sampler->events = sampler->nudge = -1;
+	sampler->recorder = recorder;
+	sampler->source = stack_source_new(programs);
+	if (sampler->source) {
+		sampler->ring = stack_source_ring(sampler->source);
+		sampler->modules = modules_new();
+	}
+	if (sampler->modules)
+		sampler->intake = sample_intake_new(programs, recorder, sampler->modules);
+	if (sampler->intake && !events_open(sampler)) {
+		*result = sampler;
+		return 0;
+	}
+	error = log_errno("cannot prepare to take stacks (--stacks 0 takes none)");
+	sampler_free(sampler);
+	return error;
+}
+
+static void news_take(struct sampler *sampler)
+{
+	news_list news;
+
+	pthread_mutex_lock(&sampler->lock);
+	news = sampler->news;
+	sampler->news = (news_list){};
+	__atomic_store_n(&sampler->has_news, false, __ATOMIC_RELAXED);
+	pthread_mutex_unlock(&sampler->lock);
+	vector_for_each(item, &news) {
+		if (item->has_ended)
+			sample_intake_forget(sampler->intake, item->serial);
+		else
+			sample_intake_map(sampler->intake, item->serial, &item->map);
+	}
+	vector_free(&news);
+}
+
+void sampler_free(struct sampler *sampler)
+{
+	if (!sampler)
+		return;
+	news_take(sampler);
+	sample_intake_free(sampler->intake);
+	modules_free(sampler->modules);
+	stack_source_free(sampler->source);
+	if (sampler->events >= 0)
+		close(sampler->events);
+	if (sampler->nudge >= 0)
+		close(sampler->nudge);
+	free(sampler);
+}
+
+static int record_take(const void *data, size_t size, void *context)
+{
+	struct sampler *sampler = context;
+
+	if (__atomic_load_n(&sampler->has_news, __ATOMIC_RELAXED))
+		news_take(sampler);
+	return sample_intake_take(data, size, sampler->intake);
+}
+
+static void *sampler_run(void *context)
+{
+	struct sampler *sampler = context;
+	int64_t tidied_ns = clock_now();
+
+	while (!__atomic_load_n(&sampler->stopping, __ATOMIC_ACQUIRE)) {
+		epoll_wait(sampler->events, &(struct epoll_event){}, 1, DRAIN_EVERY_MS);
+		news_take(sampler);
+		ring_drain(sampler->ring, record_take, sampler);
+		/* A flight recorder's snapshots must say so too. */
+		if (!sampler->has_warned && stack_source_lost(sampler->source)) {
+			sampler->has_warned = true;
+			recorder_note(sampler->recorder,
+				      "stacks came faster than they could be read, so some "
+				      "samples have none. Lower the rate with --stacks.");
+		}
+		if (clock_now() - tidied_ns >= TIDY_EVERY_NS) {
+			sample_intake_tidy(sampler->intake, tidied_ns);
+			tidied_ns = clock_now();
+		}
+	}
+	ring_drain(sampler->ring, record_take, sampler);
+	return NULL;
+}
+
+int sampler_start(struct sampler *sampler)
+{
+	int error;
+
+	if (!sampler)
+		return 0;
+	error = stack_source_start_timers(sampler->source);
+	if (error)
+		recorder_note(sampler->recorder,
+			      "cannot sample running threads: perf_event_open: %s. Only calls and "
+			      "sleeps have stacks. In a container, add --privileged.",
+			      strerror(-error));
+	error = pthread_create(&sampler->thread, NULL, sampler_run, sampler);
+	sampler->running = !error;
+	return -error;
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+	if (!sampler || !sampler->running)
+		return;
+	stack_source_stop_timers(sampler->source);
+	__atomic_store_n(&sampler->stopping, true, __ATOMIC_RELEASE);
+	eventfd_write(sampler->nudge, 1);
+	pthread_join(sampler->thread, NULL);
+	sampler->running = false;
+	if (stack_source_lost(sampler->source))
+		recorder_note(sampler->recorder, "stacks lost: %s.",
+			      text_count(stack_source_lost(sampler->source)).text);
+}
+
+static void news_give(struct sampler *sampler, struct process_news *news)
+{
+	int error;
+
+	pthread_mutex_lock(&sampler->lock);
+	error = vector_push(&sampler->news, *news);
+	__atomic_store_n(&sampler->has_news, true, __ATOMIC_RELAXED);
+	pthread_mutex_unlock(&sampler->lock);
+	if (error)
+		code_map_clear(&news->map, sampler->modules);
+}
+
+void sampler_note_mappings(struct sampler *sampler, const struct target *target)
+{
+	struct process_news news = { .serial = target->process.serial, .map.read_ns = clock_now() };
+
+	if (!sampler || !(target->slot->sampled || target->slot->is_probed))
+		return;
+	vector_for_each(mapped, &target->mappings) {
+		struct mapping mapping = mapped->mapping;
+
+		mapping.path = mapped->binary->path;
+		if (code_map_add(&news.map, sampler->modules, (pid_t)target->process.pid, &mapping,
+				 &mapped->binary->identity))
+			break;
+	}
+	news_give(sampler, &news);
+}
+
+bool sampler_has_read(struct sampler *sampler, uint64_t *mark)
+{
+	if (!sampler || !sampler->running)
+		return true;
+	*mark = *mark ?: ring_produced(sampler->ring);
+	if (ring_consumed(sampler->ring) >= *mark)
+		return true;
+	eventfd_write(sampler->nudge, 1);
+	return false;
+}
+
+void sampler_forget(struct sampler *sampler, const struct target *target)
+{
+	if (sampler)
+		news_give(sampler, &(struct process_news){ .serial = target->process.serial,
+							   .has_ended = true });
+}

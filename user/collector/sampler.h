@@ -1,0 +1,24 @@
+/*
+ * Drains the ring of stacks. Reading a large binary can take a second, so this has a thread of its
+ * own, and nobody waits for it. With stacks off there is none: every function accepts NULL.
+ */
+#pragma once
+
+#include "collector/recorder.h"
+
+struct sampler;
+
+/* Borrows both. Logs what goes wrong. */
+int sampler_new(struct programs *programs, struct recorder *recorder, struct sampler **sampler);
+void sampler_free(struct sampler *sampler);
+
+/* Starts the timers, or notes why not, and the thread. */
+int sampler_start(struct sampler *sampler);
+/* Takes what is left once the programs are stopped, and notes what was lost. */
+void sampler_stop(struct sampler *sampler);
+
+/* The rest is for the follower. This opens what the target has mapped, while it still lives. */
+void sampler_note_mappings(struct sampler *sampler, const struct target *target);
+/* Whether all has been read that was in the ring at the first call, when *@mark was 0. */
+bool sampler_has_read(struct sampler *sampler, uint64_t *mark);
+void sampler_forget(struct sampler *sampler, const struct target *target);

@@ -1,0 +1,255 @@
+#include "stacks/unwinder.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "discover/elf_notes.h"
+#include "stacks/walk.h"
+
+#define SITE_COST (sizeof(struct site_facts) + 64)
+
+/* All that is known of one address. */
+struct site_facts {
+	struct unwind_rule rule;
+	uint32_t count;
+	struct place *places[];
+};
+
+struct unwinder {
+	struct unwinder_options options;
+	struct inspector *inspector;
+	struct module *vdso;
+	uint64_t vdso_size;
+	size_t sites;
+	bool forgets;
+};
+
+struct unwinder *unwinder_new(const struct unwinder_options *options)
+{
+	struct unwinder *unwinder = calloc(1, sizeof(*unwinder));
+
+	if (!unwinder)
+		return NULL;
+	unwinder->options = *options;
+	unwinder->inspector = inspector_new();
+	unwinder->vdso = modules_get_vdso(options->modules, &unwinder->vdso_size);
+	if (unwinder->inspector)
+		return unwinder;
+	unwinder_free(unwinder);
+	return NULL;
+}
+
+void unwinder_free(struct unwinder *unwinder)
+{
+	if (!unwinder)
+		return;
+	if (unwinder->vdso)
+		modules_put(unwinder->options.modules, unwinder->vdso);
+	inspector_free(unwinder->inspector);
+	unwinder->inspector = NULL;
+	unwinder_tidy(unwinder, true);
+	free(unwinder);
+}
+
+static void debug_file_seek(struct module *module)
+{
+	struct elf_file *file;
+
+	module->debug_sought = true;
+	if (elf_file_new(module->inspected.descriptor, &file))
+		return;
+	module->inspected.debug = elf_add_debug_symbols(file, module->first_user, module->path);
+	elf_file_free(file);
+}
+
+static void module_complain(const struct unwinder *unwinder, const struct module *module,
+			    enum code_detail before)
+{
+	static const char *const losses[] = { [DETAIL_NONE] = "have no names, and stacks end there",
+					      [DETAIL_NAMES] = "end the stacks that they are in",
+					      [DETAIL_RULES] = "have no files and lines" };
+	const int error = inspector_error(unwinder->inspector);
+	char text[PLACE_TEXT_MAX + 256];
+
+	if (error)
+		snprintf(
+			text, sizeof(text),
+			"cannot start the process that reads binaries: %s. Native frames are missing.",
+			strerror(-error));
+	else if (module->inspected.detail < before)
+		snprintf(
+			text, sizeof(text),
+			"%s is damaged, has been changed, or takes too long to read: its frames %s.",
+			module->path, losses[module->inspected.detail]);
+	else
+		return;
+	unwinder->options.complain(text, unwinder->options.context);
+}
+
+static const struct site_facts *site_learn(struct unwinder *unwinder, struct module *module,
+					   uint64_t offset, struct stack_table *table)
+{
+	const enum code_detail before = module->inspected.detail;
+	const struct code_facts *facts;
+	struct site_facts *site;
+	const char *text;
+
+	if (!module->debug_sought)
+		debug_file_seek(module);
+	facts = inspector_describe(unwinder->inspector, &module->inspected, offset);
+	module_complain(unwinder, module, before);
+	site = table_get_or_new(&module->sites, offset,
+				sizeof(*site) + facts->count * sizeof(struct place *));
+	if (!site)
+		return NULL;
+	unwinder->sites++;
+	site->rule = facts->rule;
+	for (text = facts->text; site->count < facts->count; site->count++) {
+		const struct place place = { .language = LANGUAGE_NATIVE,
+					     .line = facts->lines[site->count],
+					     .function = text,
+					     .file = text + strlen(text) + 1,
+					     .module = module->path };
+
+		text = place.file + strlen(place.file) + 1;
+		site->places[site->count] = stack_table_place(table, &place);
+		if (!site->places[site->count])
+			return NULL;
+	}
+	return site;
+}
+
+static struct module *module_at(const struct unwinder *unwinder, const struct walk *walk,
+				const struct code_map *map, uint64_t *offset)
+{
+	const uint64_t address = walk_address(walk);
+	const struct code_region *region =
+		code_map_find(map, address, (int64_t)walk->record->head.time_ns);
+
+	if (region) {
+		*offset = address - region->start + region->offset;
+		return region->module;
+	}
+	*offset = address - walk->record->vdso;
+	return *offset < unwinder->vdso_size ? unwinder->vdso : NULL;
+}
+
+/* One stack that is being unwound. */
+struct job {
+	struct unwinder *unwinder;
+	const struct code_map *map;
+	struct stack_table *table;
+	struct frames *frames;
+	bool met_unmapped;
+	bool lacked_rule;
+	int error;
+};
+
+static enum walk_result frames_add(struct job *job, struct walk *walk,
+				   const struct unwind_rule *rule, struct place *const *places,
+				   uint32_t count)
+{
+	const uint64_t stack_pointer = walk->registers[REGISTER_STACK];
+	const enum walk_result result = walk_step(walk, rule);
+	const uint64_t end = result == WALK_ON ? walk->registers[REGISTER_STACK] : 0;
+
+	for (uint32_t i = 0; !job->error && i < count; i++)
+		job->error = places[i] ? vector_push(&job->frames->list,
+						     (struct frame){ places[i], stack_pointer, end,
+								     i + 1 < count }) :
+					 -ENOMEM;
+	return job->error ? WALK_LOST : result;
+}
+
+/*
+ * Adds frames until the stack ends or the rules fail. Assembly and code made at run time often have
+ * none: for the first such frame, @guess stands in, unless it is NULL. A frame pointer may be an
+ * ancestor's and skip frames, so it is only for code whose frame says that it is unknown.
+ */
+static enum walk_result frames_walk(struct job *job, struct walk *walk,
+				    const struct unwind_rule *guess)
+{
+	static const struct place unknown = { .language = LANGUAGE_NONE, .function = "[unknown]" };
+	enum walk_result result = WALK_ON;
+
+	while (result == WALK_ON && job->frames->list.count < STACK_DEPTH_MAX) {
+		const struct site_facts *site = NULL;
+		const struct unwind_rule *rule;
+		uint64_t offset;
+		struct module *module = module_at(job->unwinder, walk, job->map, &offset);
+
+		job->met_unmapped |= !module;
+		if (module) {
+			site = table_get(&module->sites, offset) ?:
+				       site_learn(job->unwinder, module, offset, job->table);
+			job->error = site ? 0 : -ENOMEM;
+		}
+		rule = site ? &site->rule : NULL;
+		job->lacked_rule = !rule || rule->frame_end.base == BASE_UNKNOWN;
+		if (guess && job->lacked_rule &&
+		    (guess == &rule_of_leaf ? !walk->after_call : !module)) {
+			rule = guess;
+			guess = NULL;
+		}
+		if (!rule || job->error)
+			return WALK_LOST;
+		if (site)
+			result = frames_add(job, walk, rule, site->places, site->count);
+		else
+			result = frames_add(
+				job, walk, rule,
+				&(struct place *){ stack_table_place(job->table, &unknown) }, 1);
+	}
+	return result;
+}
+
+static void job_try(struct job *job, const struct stack_record *record,
+		    const struct unwind_rule *guess)
+{
+	struct walk walk;
+
+	job->frames->list.count = 0;
+	walk_begin(&walk, record);
+	job->frames->is_whole = frames_walk(job, &walk, guess) == WALK_DONE;
+}
+
+int unwinder_run(struct unwinder *unwinder, const struct stack_record *record,
+		 const struct code_map *map, struct stack_table *table, struct frames *frames)
+{
+	/* A guess is believed only if the rest of the stack bears it out. */
+	const struct unwind_rule *const guesses[] = { &rule_of_leaf, &rule_of_frame_pointer, NULL };
+	struct job job = { unwinder, map, table, frames, false, false, 0 };
+	bool lacks_mapping;
+
+	job_try(&job, record, NULL);
+	lacks_mapping = job.met_unmapped;
+	if (!job.lacked_rule)
+		return job.error;
+	for (size_t i = 0; !frames->is_whole && !job.error && i < ARRAY_SIZE(guesses); i++)
+		job_try(&job, record, guesses[i]);
+	return job.error ?: lacks_mapping;
+}
+
+size_t unwinder_bytes(const struct unwinder *unwinder)
+{
+	return unwinder->sites * SITE_COST;
+}
+
+static void module_tidy(struct module *module, void *context)
+{
+	struct unwinder *unwinder = context;
+
+	if (!module->users && unwinder->inspector)
+		inspector_forget(unwinder->inspector, &module->inspected);
+	if (!module->users || unwinder->forgets) {
+		unwinder->sites -= module->sites.count;
+		table_clear(&module->sites, free);
+	}
+}
+
+void unwinder_tidy(struct unwinder *unwinder, bool forget)
+{
+	unwinder->forgets = forget;
+	modules_prune(unwinder->options.modules, module_tidy, unwinder);
+}

@@ -1,0 +1,29 @@
+/* Steps through a copied stack, from frame to frame. It trusts neither the copy nor the rules. */
+#pragma once
+
+#include "stacks/unwind_rule.h"
+
+struct walk {
+	const struct stack_record *record;
+	uint64_t registers[REGISTER_COUNT];
+	uint32_t known; /* a bit for each */
+	bool after_call;
+};
+
+enum walk_result {
+	WALK_ON,
+	WALK_DONE, /* that was the thread's first function */
+	WALK_LOST,
+};
+
+/* Borrows @record, which its pages must follow. */
+void walk_begin(struct walk *walk, const struct stack_record *record);
+
+/* An address inside the instruction that the frame is at. */
+static inline uint64_t walk_address(const struct walk *walk)
+{
+	return walk->registers[REGISTER_ADDRESS] - walk->after_call;
+}
+
+/* Moves to the caller, by the rule for walk_address(). */
+enum walk_result walk_step(struct walk *walk, const struct unwind_rule *rule);
