@@ -1,5 +1,6 @@
 /* The uprobe programs. Of CUDA calls, each outermost one makes a record when it returns. */
 #include "batches.bpf.h"
+#include "call_stacks.bpf.h"
 #include "markers.bpf.h"
 #include "names.bpf.h"
 #include "nccl.bpf.h"
@@ -195,6 +196,7 @@ static __always_inline int call_enter(struct pt_regs *regs, struct thread_state 
 	if (!switches.entry_only)
 		return WANT_RETURN;
 	call_abandon(thread, call->start_ns);
+	call_consider_stack(thread, plan->stack_class);
 	return SKIP_RETURN;
 }
 
@@ -212,6 +214,7 @@ static __always_inline int call_return(const struct pt_regs *regs, const struct 
 		return 0;
 	thread->call.result = (int)call_result(regs);
 	call_send(task, thread, bpf_ktime_get_ns());
+	call_consider_stack(thread, plan_of(thread->call.cookie)->stack_class);
 	/* It may have been a phase's tail call. */
 	if (settings.has_phases && thread->phase_depth)
 		phases_unwind(thread->entry.stack_pointer, COOKIE_LEAVES);

@@ -10,13 +10,6 @@ struct {
 	__type(value, __u64);
 } site_cookies SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
-	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, __u32);
-} scope SEC(".maps");
-
 static __always_inline __u64 site_cookie(struct pt_regs *regs)
 {
 	struct site_key key = { .link = bpf_get_attach_cookie(regs) };
@@ -33,9 +26,8 @@ static __always_inline __u64 site_cookie(struct pt_regs *regs)
 
 static __always_inline bool hit_is_wanted(__u64 cookie)
 {
-	/* Until the cgroup is set its test gives an error, which lets the self-test through. */
 	return !switches.stopped && !switches.pause && cookie >> COOKIE_LINK_SHIFT &&
-	       (!settings.in_cgroup_only || bpf_current_task_under_cgroup(&scope, 0));
+	       thread_is_in_scope();
 }
 
 /* Several links can lie on one site, as when containers share a layer, and each reports the hit. */

@@ -132,6 +132,10 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 	if (!from)
 		return 0;
 	slot = slot_create(visible_pid(child), bpf_ktime_get_ns(), &index);
+	if (slot) {
+		slot->parent = from->lineage ?: from->serial;
+		slot->sampled = from->sampled;
+	}
 	/*
 	 * Probes do not follow a fork. A child that borrows its parent's memory is about to exec.
 	 */
@@ -151,8 +155,11 @@ int BPF_PROG(on_exec, struct task_struct *task)
 	if (!pid || (!old && !settings.system_wide))
 		return 0;
 	slot = slot_create(pid, bpf_ktime_get_ns(), &index);
-	if (slot && old)
+	if (slot && old) {
 		slot->lineage = old->lineage ?: old->serial;
+		slot->parent = old->parent;
+		slot->sampled = old->sampled || !settings.system_wide;
+	}
 	if (slot)
 		slot_start_loading(slot, task);
 	/* Last, so that the collector never finds the process gone. */

@@ -33,6 +33,19 @@ struct {
 	__type(value, __u32);
 } free_slots __weak SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} scope __weak SEC(".maps");
+
+/* Until the cgroup is set its test gives an error, which lets the self-test through. */
+static __always_inline bool thread_is_in_scope(void)
+{
+	return !settings.in_cgroup_only || bpf_current_task_under_cgroup(&scope, 0);
+}
+
 static __always_inline const struct upid *id_at_level(const struct pid *pid, __u64 level)
 {
 	__u64 address = 0;

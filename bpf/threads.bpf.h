@@ -83,6 +83,7 @@ __noinline int thread_create(__u32 level)
 	}
 	__builtin_memset(thread, 0, offsetof(struct thread_state, frame));
 	thread->serial = slot->serial;
+	slot->sampled = 1;
 	thread->call.head.slot = index;
 	thread->call.head.tid =
 		settings.initial_namespace ? task->pid : visible_id(task->thread_pid);

@@ -6,6 +6,7 @@
 #include "activity.h"
 #include "call_table.h"
 #include "markers.h"
+#include "stack_records.h"
 
 #define RINGS_MAX 8
 #define PROCESSES_MAX 65536
@@ -88,7 +89,8 @@ struct call_plan {
 	__u8 counting;	   /* enum call_counting */
 	__u8 early_result; /* beside 0, one that comes with the output */
 	__u8 changes;	   /* enum call_change */
-	__u8 padding[3];
+	__u8 stack_class;
+	__u8 padding[2];
 	__u16 offsets[CALL_ARGUMENTS_MAX]; /* into the frame */
 };
 _Static_assert(sizeof(struct call_plan) == 32, "layout");
@@ -224,12 +226,14 @@ struct process_slot {
 	__u32 changes_handled;
 	__u8 recorded; /* its calls go to the ring */
 	__u8 is_probed;
-	__u8 padding[2];
+	__u8 sampled; /* system-wide: once it or an ancestor has hit a probe */
+	__u8 padding;
 
 	__u32 batches_lost; /* of the agent's, and the activities in them */
 	__u64 activities_lost;
 	__u64 paused_hits;
-	__u8 spare[44];
+	__u8 spare[40];
+	__u32 parent;  /* the lineage of the process that started it, or 0 */
 	__u32 lineage; /* after an exec, the serial that the process began with */
 	char name[TASK_NAME_SIZE];
 };
@@ -287,10 +291,12 @@ struct thread_state {
 	__u32 serial; /* of its process's slot */
 	__u32 calls_sent;
 	__u64 sent_name[TASK_NAME_SIZE / 8];
+	struct stack_budget stack_budgets[STACK_CLASS_NONE];
+	__u32 padding;
 	struct call_record call;
 	__u64 frame[FRAME_SIZE / 8];
 };
-_Static_assert(sizeof(struct thread_state) == 512, "layout");
+_Static_assert(sizeof(struct thread_state) == 576, "layout");
 
 struct site_key {
 	__u64 link;

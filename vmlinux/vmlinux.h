@@ -59,7 +59,13 @@ struct file {
 	struct path f_path;
 };
 
+typedef struct {
+	void *vdso;
+} mm_context_t;
+
 struct mm_struct {
+	mm_context_t context;
+	unsigned long start_stack;
 	struct file *exe_file;
 	unsigned long exec_vm;
 	struct uprobes_state uprobes_state;
@@ -87,7 +93,14 @@ struct cred {
 	kuid_t euid;
 };
 
+struct return_instance {
+	unsigned long stack;
+	unsigned long orig_ret_vaddr;
+	struct return_instance *next;
+};
+
 struct uprobe_task {
+	struct return_instance *return_instances;
 	unsigned long vaddr;
 };
 
@@ -97,6 +110,10 @@ struct trace_uprobe {
 
 struct uprobe_dispatch_data {
 	struct trace_uprobe *tu;
+};
+
+struct thread_struct {
+	unsigned long fsbase;
 };
 
 struct task_struct {
@@ -118,6 +135,8 @@ struct task_struct {
 	struct sighand_struct *sighand;
 	const struct cred *cred;
 	struct uprobe_task *utask;
+	unsigned int in_execve : 1;
+	struct thread_struct thread;
 };
 
 struct bpf_iter__task {

@@ -46,8 +46,11 @@ void summary_free(struct summary *summary)
 		return;
 	vector_for_each(process, &summary->processes)
 		process_summary_free(*process);
+	vector_for_each(process, &summary->only_sampled)
+		process_summary_free(*process);
 	vector_for_each(note, &summary->notes)
 		free(*note);
+	vector_free(&summary->only_sampled);
 	vector_free(&summary->processes);
 	vector_free(&summary->notes);
 	frame_index_free(summary->frames);
@@ -391,6 +394,29 @@ static int on_unplaced(void *context, const struct process *owner, enum unplaced
 	return 0;
 }
 
+/* Such as a data loader, or the shell that started the job. */
+static bool was_only_sampled(const struct process_summary *process)
+{
+	return !process->calls && !process->markers && !process->to_ns && !process->lost &&
+	       !process->unprobed_ns;
+}
+
+static int only_sampled_set_apart(struct summary *summary)
+{
+	size_t kept = 0;
+
+	if (vector_reserve(&summary->only_sampled, summary->processes.count))
+		return -ENOMEM;
+	vector_for_each(process, &summary->processes) {
+		if (was_only_sampled(*process))
+			summary->only_sampled.items[summary->only_sampled.count++] = *process;
+		else
+			summary->processes.items[kept++] = *process;
+	}
+	summary->processes.count = kept;
+	return 0;
+}
+
 int summary_new(struct capture_reader *reader, struct summary **result)
 {
 	struct summary *summary = calloc(1, sizeof(*summary));
@@ -423,6 +449,7 @@ int summary_new(struct capture_reader *reader, struct summary **result)
 		summary->lost += (*process)->lost;
 	}
 	vector_sort(&summary->processes, process_compare);
+	error = error ?: only_sampled_set_apart(summary);
 	if (error)
 		summary_free(summary);
 	else

@@ -79,7 +79,8 @@ struct summary {
 	uint64_t markers;
 	uint64_t lost;
 	struct frame_index *frames;
-	VECTOR(struct process_summary *) processes; /* by calls, the most first */
+	VECTOR(struct process_summary *) processes;    /* by calls, the most first */
+	VECTOR(struct process_summary *) only_sampled; /* those with no call and no marker */
 	VECTOR(char *) notes;
 	struct table live;
 };

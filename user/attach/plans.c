@@ -33,6 +33,29 @@ static unsigned int flags_of_field(enum call_field field)
 	}
 }
 
+static enum stack_class stack_class_of(const struct call_row *row)
+{
+	switch (row->op) {
+	case OP_LAUNCH:
+	case OP_GRAPH_LAUNCH:
+	case OP_MEMSET:
+	case OP_STREAM_WORK:
+	case OP_UNPLACED_WORK:
+		return STACK_CLASS_LAUNCH;
+	case OP_COPY:
+		return STACK_CLASS_COPY;
+	case OP_FREE:
+	case OP_DEVICE_SYNC:
+	case OP_STREAM_SYNC:
+	case OP_EVENT_SYNC:
+		return STACK_CLASS_SYNC;
+	case OP_ALLOCATE:
+		return STACK_CLASS_ALLOCATE;
+	default:
+		return STACK_CLASS_NONE;
+	}
+}
+
 void plan_from_row(const struct call_row *row, struct call_plan *plan)
 {
 	*plan = (struct call_plan){ .flags = flags_of_op(row),
@@ -40,6 +63,7 @@ void plan_from_row(const struct call_row *row, struct call_plan *plan)
 				    .counting = call_row_counting(row),
 				    .early_result =
 					    row->op == OP_NCCL_CREATE ? NCCL_IN_PROGRESS : 0 };
+	plan->stack_class = stack_class_of(row);
 	if (row->group == GROUP_STATE)
 		plan->changes |= CHANGES_STATE;
 	if (row->group == GROUP_MEMORY || row->op == OP_DEVICE_RESET ||

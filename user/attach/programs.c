@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "attach/plans.h"
+#include "attach/stack_source.h"
 #include "attach/watches.h"
 #include "base/calls.h"
 #include "base/log.h"
@@ -60,6 +61,7 @@ static int programs_configure(struct programs *programs)
 		.has_phases = options->has_phases,
 		.sites_by_offset = options->method == ATTACH_TRACEFS,
 	};
+	stack_source_configure(programs);
 	watches_configure(programs);
 	bpf_program__set_autoload(skeleton->progs.on_cgroup_move, options->in_cgroup_only);
 	for (size_t i = 0; i < call_row_count; i++)

@@ -14,7 +14,8 @@ struct programs_options {
 	bool in_cgroup_only; /* from programs_set_cgroup() on */
 	bool thread_states;
 	unsigned int ring_count;
-	size_t ring_size; /* a power of two, and at least a page */
+	size_t ring_size;	  /* a power of two, and at least a page */
+	uint64_t stack_period_ns; /* 0 for no stacks */
 };
 
 /* The members are for reading; those behind @slots and @switches are shared with the kernel. */

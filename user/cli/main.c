@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/vector.h"
 #include "cli/commands.h"
+#include "stacks/inspector.h"
 
 void usage_print(void)
 {
@@ -27,6 +28,7 @@ void usage_print(void)
 	      "      --calls LIST      +GROUP or -GROUP: launch, copy, memory, sync, event, graph, nccl,\n"
 	      "                        query; query is off by default\n"
 	      "      --kernels         true GPU times, from CUPTI; loads the agent into the target\n"
+	      "      --stacks HZ       how often to sample the stacks of running threads (99); 0 for no stacks\n"
 	      "      --frame SPEC      a frame runs from one call of it to the next\n"
 	      "      --phase SPEC      a phase lasts for the call. SPEC is [FILE:]SYMBOL (globs, C++ names),\n"
 	      "                        usdt:[PROVIDER:]NAME, BEGIN..END, or for frames nvtx:NAME\n"
@@ -103,6 +105,8 @@ int main(int argc, char **argv)
 			 { "doctor", command_doctor },
 			 { "env", command_env } };
 
+	if (argc == 1 && strcmp(argv[0], INSPECTOR_NAME) == 0)
+		return inspector_serve();
 	for (size_t i = 0; argc > 1 && i < ARRAY_SIZE(commands); i++)
 		if (strcmp(argv[1], commands[i].name) == 0)
 			return commands[i].run(argc - 1, argv + 1);

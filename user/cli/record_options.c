@@ -14,6 +14,8 @@
 
 #define RING_SIZE_MIN 4096
 #define RING_SIZE_MAX (1 << 30)
+#define STACKS_HZ_DEFAULT 99
+#define STACKS_HZ_MAX 10000
 #define KEEP_MIN 65536
 #define OVERHEAD_PERCENT_MIN 0.01
 #define TRIGGER_WINDOW_NS (30 * SECOND)
@@ -37,6 +39,7 @@ enum {
 	OPTION_RINGS,
 	OPTION_ATTACH,
 	OPTION_ENTRY_ONLY,
+	OPTION_STACKS,
 };
 
 static const struct option long_options[] = {
@@ -65,6 +68,7 @@ static const struct option long_options[] = {
 	{ "rings", required_argument, NULL, OPTION_RINGS },
 	{ "attach", required_argument, NULL, OPTION_ATTACH },
 	{ "entry-only", no_argument, NULL, OPTION_ENTRY_ONLY },
+	{ "stacks", required_argument, NULL, OPTION_STACKS },
 	{},
 };
 
@@ -137,6 +141,22 @@ static int budget_parse(struct pacing *pacing)
 	return 0;
 }
 
+static int stacks_parse(unsigned int *hertz)
+{
+	char *end;
+	const long number = strtol(optarg, &end, 10);
+	const char *unit = end + strspn(end, " ");
+
+	if (end == optarg || number < 0 || number > STACKS_HZ_MAX ||
+	    (*unit && strcasecmp(unit, "Hz") != 0))
+		return usage_error(
+			"--stacks: '%s' is not a whole number of samples a second, up to %d.\n"
+			"Write it like 99 or 99Hz; 0 takes no stacks.",
+			optarg, STACKS_HZ_MAX);
+	*hertz = number;
+	return 0;
+}
+
 /* The place of the argument among @names, or -1. */
 static int choice_parse(const char *option, const char *const names[3])
 {
@@ -175,6 +195,8 @@ static int probing_option_take(int found, struct collector_options *options)
 		if (!powerof2(options->ring_size) || options->ring_size > RING_SIZE_MAX)
 			return usage_error("--ring-size must be a power of two, up to 1G.");
 		return 0;
+	case OPTION_STACKS:
+		return stacks_parse(&options->stacks_hz);
 	case OPTION_RINGS:
 		options->ring_count = MIN(strtoul(optarg, &end, 10), UINT_MAX);
 		if (*end || !options->ring_count || options->ring_count > RINGS_MAX)
@@ -280,6 +302,7 @@ int record_options_parse(int argc, char **argv, struct record_options *options)
 
 	*options = (struct record_options){ .collector.selection = { API_RUNTIME | API_DRIVER,
 								     GROUPS_DEFAULT } };
+	options->collector.stacks_hz = STACKS_HZ_DEFAULT;
 	while ((found = getopt_long(argc, argv, "-:p:ad:o:fvh", long_options, NULL)) != -1) {
 		char list[16384];
 

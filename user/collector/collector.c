@@ -18,6 +18,7 @@
 #include "collector/hold.h"
 #include "collector/injector.h"
 #include "collector/messages.h"
+#include "collector/sampler.h"
 #include "collector/targets.h"
 
 #define DRAIN_EVERY_MS 50
@@ -47,6 +48,7 @@ struct collector {
 	struct recorder *recorder;
 	struct prober *prober;
 	struct hold_guardian *guardian;
+	struct sampler *sampler;
 	struct follower *follower;
 	struct injector *injector;
 	struct pacer *pacer;
@@ -67,9 +69,10 @@ static int kernel_side_start(struct collector *collector)
 		.system_wide = collector_is_system_wide(options),
 		.has_phases = marker_patterns_have_phases(options->patterns),
 		.in_cgroup_only = options->cgroup != NULL,
-		.thread_states = true,
+		.thread_states = options->stacks_hz != 0,
 		.ring_count = options->ring_count ?: rings,
 		.ring_size = options->ring_size ?: RING_SIZE_DEFAULT,
+		.stack_period_ns = options->stacks_hz ? SECOND / options->stacks_hz : 0,
 	};
 	int error =
 		programs_new(&programs, &collector->programs)		  ?:
@@ -121,7 +124,7 @@ static int following_start(struct collector *collector)
 					       collector->actions,
 					       options->cgroup };
 	const struct follower_options follower = { options->launch != NULL, hazard,
-						   entry_only_api(options) };
+						   entry_only_api(options), collector->sampler };
 
 	int error;
 
@@ -179,6 +182,8 @@ static int collector_start(struct collector *collector)
 	if (!getrlimit(RLIMIT_NOFILE, &files))
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 	error = kernel_side_start(collector) ?: capture_start(collector);
+	if (!error && options->stacks_hz)
+		error = sampler_new(collector->programs, collector->recorder, &collector->sampler);
 	if (!error)
 		error = following_start(collector) ?: events_start(collector);
 	if (error)
@@ -192,7 +197,7 @@ static int collector_start(struct collector *collector)
 		if (!collector->injector)
 			return -ENOMEM;
 	}
-	error = follower_start(collector->follower);
+	error = sampler_start(collector->sampler) ?: follower_start(collector->follower);
 	if (error)
 		return log_error(error, "cannot start a thread: %s.", strerror(-error));
 	if (options->pacing.on_ns || options->pacing.budget > 0) {
@@ -356,6 +361,7 @@ static int collector_finish(struct collector *collector)
 		fputs("\r\033[K", stderr);
 	recorder_drain(collector->recorder);
 	trigger_heed(collector);
+	sampler_stop(collector->sampler);
 	recorder_drain_last(collector->recorder, end_ns);
 	missed = follower_missed(collector->follower);
 	follower_free(collector->follower);
@@ -370,7 +376,9 @@ static void collector_clear(struct collector *collector)
 {
 	pacer_free(collector->pacer);
 	injector_free(collector->injector);
+	sampler_stop(collector->sampler);
 	follower_free(collector->follower);
+	sampler_free(collector->sampler);
 	hold_guardian_free(collector->guardian);
 	prober_free(collector->prober);
 	recorder_free(collector->recorder);

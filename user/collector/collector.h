@@ -26,6 +26,7 @@ struct collector_options {
 	struct pacing pacing;
 	enum attach_method best_method;
 	bool entry_only;
+	unsigned int stacks_hz;	 /* 0 for no stacks */
 	unsigned int ring_count; /* 0 for the default */
 	uint64_t ring_size;	 /* likewise */
 

@@ -119,6 +119,8 @@ static void target_update(struct follower *follower, struct target *target)
 		follower_drop_returns(follower, target);
 	if (found >= 0)
 		prober_attach(follower->prober, target, unheld_ns);
+	if (found >= 0)
+		sampler_note_mappings(follower->options.sampler, target);
 	if (found < 0 && found != -ESRCH)
 		recorder_note(
 			follower->recorder,
@@ -134,6 +136,7 @@ static void target_update(struct follower *follower, struct target *target)
 
 static void target_retire(struct follower *follower, struct target *target)
 {
+	sampler_forget(follower->options.sampler, target);
 	prober_forget(follower->prober, target);
 	recorder_end_target(follower->recorder, target);
 }
@@ -155,7 +158,8 @@ static bool target_wind_down(struct follower *follower, struct target *target,
 	target->end_position = target->end_position ?: ring_produced(ring);
 	if (ring_consumed(ring) < target->end_position)
 		recorder_drain(follower->recorder);
-	return ring_consumed(ring) >= target->end_position;
+	return sampler_has_read(follower->options.sampler, &target->end_of_samples) &&
+	       ring_consumed(ring) >= target->end_position;
 }
 
 /* Returns true if it found a change, and so another pass may find more. */

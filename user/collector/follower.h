@@ -5,11 +5,13 @@
 #pragma once
 
 #include "collector/prober.h"
+#include "collector/sampler.h"
 
 struct follower_options {
 	bool holds;		    /* there is a guardian, so processes may be held */
 	bool returns_kill_filtered; /* see struct self_test */
 	unsigned int entry_only_api;
+	struct sampler *sampler; /* may be NULL */
 };
 
 struct follower;

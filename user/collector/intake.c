@@ -9,6 +9,7 @@
 #include "collector/activities.h"
 
 #define NOTES_MAX 100
+#define OTHER_THREADS_MAX 4096
 
 struct traced_thread {
 	struct thread thread;
@@ -73,13 +74,39 @@ struct target *intake_target(struct intake *intake, uint32_t index)
 				 &(struct item){ .process = &(target)->process, __VA_ARGS__ }) : \
 		 0)
 
-/* Nothing is written about a process until it has made a CUDA call, or a marker. */
+/* The lineage of the parent of a process whose birth we did not see. */
+static uint32_t parent_find(const struct programs *programs, const struct target *target)
+{
+	struct process_status status;
+
+	if (process_status_read((pid_t)target->process.pid, &status) || !target_is_live(target))
+		return 0;
+	for (uint32_t i = 0; i < programs_slots_used(programs); i++) {
+		const struct process_slot *slot = &programs->slots[i];
+
+		if (slot->state == SLOT_LIVE && slot->pid == (uint32_t)status.parent)
+			return slot->lineage ?: slot->serial;
+	}
+	return 0;
+}
+
+/* Before the first item of any kind. */
+static void target_describe(const struct intake *intake, struct target *target)
+{
+	if (target->process.definition.segment)
+		return;
+	if (!target->labels)
+		target_label(target, target_read_labels(target));
+	target->process.parent = target->slot->parent ?: parent_find(intake->programs, target);
+}
+
+/* A process counts as traced once it has made a CUDA call, or a marker. */
 static int target_introduce(struct intake *intake, struct target *target)
 {
 	if (target_is_written(target))
 		return 0;
-	if (!target->labels)
-		target_label(target, target_read_labels(target));
+	target_describe(intake, target);
+	target->is_introduced = true;
 	intake->totals.processes++;
 	if (!target->early_gap.to_ns)
 		return 0;
@@ -323,20 +350,35 @@ int intake_take(const void *data, size_t size, void *context)
 	return 0;
 }
 
+/* We never hear of the end of such a thread. One that is forgotten is just defined again. */
+static struct thread *other_thread(struct target *target, uint32_t tid, const struct thread *about)
+{
+	struct thread *thread;
+
+	if (target->other_threads.count >= OTHER_THREADS_MAX)
+		table_clear(&target->other_threads, free);
+	thread = table_get_or_new(&target->other_threads, tid, sizeof(*thread));
+	if (thread && about &&
+	    (thread->born_ns != about->born_ns || strcmp(thread->name, about->name) != 0))
+		*thread = *about;
+	if (thread)
+		thread->tid = tid;
+	return thread;
+}
+
 int intake_add(struct intake *intake, struct target *target, const struct thread *about,
 	       const struct item *item)
 {
-	struct traced_thread *thread = table_get(&target->threads, item->tid);
+	struct traced_thread *traced = table_get(&target->threads, item->tid);
+	struct thread *thread = traced ? &traced->thread : NULL;
 
 	if (!thread && item->tid) {
-		thread = table_get_or_new(&target->threads, item->tid, sizeof(*thread));
+		thread = other_thread(target, item->tid, about);
 		if (!thread)
 			return -ENOMEM;
-		thread->thread = about ? *about : (struct thread){ .tid = item->tid };
 	}
-	return target_introduce(intake, target) ?:
-						  capture_write(intake->writer, &target->process,
-					thread ? &thread->thread : NULL, item);
+	target_describe(intake, target);
+	return capture_write(intake->writer, &target->process, thread, item);
 }
 
 static int repeat_write(uint32_t tid, const struct marker *marker, void *context)
@@ -381,7 +423,7 @@ void intake_end_target(struct intake *intake, struct target *target)
 	intake->error = intake->error ?: intake_collect_loss(intake, target);
 	if (!intake->error)
 		intake->error = activities_finish(ACTIVITY_SINK(intake, target), target);
-	if (target_is_written(target) && end_ns && !intake->error)
+	if (target->process.definition.segment && end_ns && !intake->error)
 		intake->error =
 			capture_write_process_end(intake->writer, &target->process, end_ns, false);
 	if (target_is_written(target) &&
@@ -393,6 +435,7 @@ void intake_end_target(struct intake *intake, struct target *target)
 	intake->targets[index] = NULL;
 	programs_release(intake->programs, index);
 	table_clear(&target->threads, thread_free);
+	table_clear(&target->other_threads, free);
 	kernel_names_clear(target);
 	markers_clear(target);
 	activities_clear(target);

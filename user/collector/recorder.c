@@ -132,7 +132,8 @@ int recorder_flush(struct recorder *recorder, int64_t now_ns, unsigned int flags
 	pause_extend(&recorder->intake, now_ns);
 	if (capture_writer_wants_segment(recorder->intake.writer))
 		flags |= CHUNK_STARTS_SEGMENT;
-	error = states_settle(&recorder->intake, now_ns, false) ?: losses_collect(recorder) ?:
+	error = states_settle(&recorder->intake, now_ns, false) ?:
+			losses_collect(recorder)		?:
 			capture_writer_flush(recorder->intake.writer, now_ns, flags);
 	if (!error && (flags & CHUNK_STARTS_SEGMENT))
 		error = intake_begin_segment(&recorder->intake);
@@ -229,10 +230,13 @@ void recorder_add(struct recorder *recorder, uint32_t slot, uint32_t serial,
 	struct target *target;
 
 	pthread_mutex_lock(&recorder->lock);
-	target = intake->targets[slot];
+	/* The follower may not have seen a forked child yet. */
+	target = serial && intake->programs->slots[slot].serial == serial ?
+			 intake_target(intake, slot) :
+			 NULL;
 	if (!intake->error && !serial)
 		intake->error = capture_write(intake->writer, NULL, NULL, item);
-	else if (!intake->error && target && target->process.serial == serial)
+	else if (!intake->error && target)
 		intake->error = intake_add(intake, target, thread, item);
 	pthread_mutex_unlock(&recorder->lock);
 }

@@ -32,12 +32,14 @@ struct target {
 	struct gap early_gap;	   /* kept until the process makes a call */
 	char *early_gap_file;
 	struct table threads;
+	struct table other_threads; /* that have hit no probe, or have ended */
 	struct table kernels;
 	struct marker_state *markers;
 	struct activity_state *activities;
 	int64_t early_coverage_ns; /* kept like @early_gap */
 	int64_t paused_until_ns;   /* how far its gap between windows has been written */
 	uint64_t cost_ns;	   /* of its probes, since the pacer last asked */
+	bool is_introduced; /* the capture has more of it than samples, states and readings */
 	bool has_called;
 	bool excused;	/* the user has been told why it has no GPU records */
 	bool has_agent; /* which reports the NVTX calls */
@@ -49,6 +51,7 @@ struct target {
 	bool examined;
 	int64_t end_seen_ns;
 	uint64_t end_position; /* in its ring, after its last record */
+	uint64_t end_of_samples;
 };
 
 static inline bool target_is_live(const struct target *target)
@@ -66,5 +69,5 @@ void target_label(struct target *target, struct labels *labels);
 
 static inline bool target_is_written(const struct target *target)
 {
-	return target->process.definition.segment;
+	return target->is_introduced;
 }

@@ -59,6 +59,7 @@ static int target_track(struct programs *programs, pid_t pid)
 		programs_untrack(programs, slot);
 	else
 		memcpy(programs->slots[slot].name, status.name, sizeof(status.name));
+	programs->slots[slot].sampled |= !programs->options.system_wide;
 	return 0;
 }
 
