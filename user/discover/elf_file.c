@@ -18,6 +18,7 @@
 #define MATCHES_MAX 65536
 #define SECTION_SIZE_MAX (16 << 20)
 #define SEGMENTS_MAX 32
+#define ALIASES_MAX 16
 
 struct symbol_table {
 	int descriptor; /* may be that of a separate debug file */
@@ -375,17 +376,22 @@ static int index_compare(const void *left, const void *right)
 	return COMPARE(a->offset, b->offset);
 }
 
+static void index_build(struct elf_file *file)
+{
+	if (file->indexed)
+		return;
+	for (uint32_t i = 0; i < file->table_count; i++)
+		elf_each_function(file, &file->tables[i], index_visit,
+				  &(struct index_state){ file, i });
+	vector_sort(&file->index, index_compare);
+	file->indexed = true;
+}
+
 static const struct indexed_function *index_find(struct elf_file *file, uint64_t offset)
 {
 	const struct indexed_function key = { .offset = offset };
 
-	if (!file->indexed) {
-		for (uint32_t i = 0; i < file->table_count; i++)
-			elf_each_function(file, &file->tables[i], index_visit,
-					  &(struct index_state){ file, i });
-		vector_sort(&file->index, index_compare);
-		file->indexed = true;
-	}
+	index_build(file);
 	if (!file->index.count)
 		return NULL;
 	return bsearch(&key, file->index.items, file->index.count, sizeof(key), index_compare);
@@ -398,9 +404,8 @@ uint64_t elf_file_size_at(struct elf_file *file, uint64_t offset)
 	return found ? found->size : 0;
 }
 
-char *elf_file_name_at(struct elf_file *file, uint64_t offset)
+static char *index_name(const struct elf_file *file, const struct indexed_function *found)
 {
-	const struct indexed_function *found = index_find(file, offset);
 	const Elf64_Shdr *strings;
 	char name[NAME_SIZE_MAX];
 	size_t size;
@@ -416,4 +421,42 @@ char *elf_file_name_at(struct elf_file *file, uint64_t offset)
 	    !name[0])
 		return NULL;
 	return strndup(name, size);
+}
+
+char *elf_file_name_at(struct elf_file *file, uint64_t offset)
+{
+	return index_name(file, index_find(file, offset));
+}
+
+char *elf_file_name_around(struct elf_file *file, uint64_t offset)
+{
+	size_t low = 0, high;
+	char *best = NULL;
+
+	index_build(file);
+	for (high = file->index.count; low < high;) {
+		const size_t middle = (low + high) / 2;
+
+		if (file->index.items[middle].offset <= offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	for (size_t i = low; i > 0 && low - i < ALIASES_MAX; i--) {
+		const struct indexed_function *function = &file->index.items[i - 1];
+		char *name = offset - function->offset < function->size ?
+				     index_name(file, function) :
+				     NULL;
+
+		/* Without the symbol's version, the shortest is the one that people call. */
+		if (name)
+			name[strcspn(name, "@")] = 0;
+		if (name && (!best || strlen(name) < strlen(best))) {
+			free(best);
+			best = name;
+		} else {
+			free(name);
+		}
+	}
+	return best;
 }

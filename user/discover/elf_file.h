@@ -57,5 +57,7 @@ int elf_file_search(struct elf_file *file, const struct elf_search *search);
 
 /* A new string with the name of the function that begins at @offset in the file, or NULL. */
 char *elf_file_name_at(struct elf_file *file, uint64_t offset);
+/* The same for the function that holds @offset. Of several names, the plainest. */
+char *elf_file_name_around(struct elf_file *file, uint64_t offset);
 /* Its size, or 0. */
 uint64_t elf_file_size_at(struct elf_file *file, uint64_t offset);
