@@ -1,0 +1,47 @@
+/* The part of NCCL's interface that the stand-in has. */
+#ifndef SIMGPU_NCCL_H
+#define SIMGPU_NCCL_H
+
+#include "cuda_types.h"
+
+typedef struct ncclComm *ncclComm_t;
+
+typedef struct {
+	char internal[128];
+} ncclUniqueId;
+
+typedef enum {
+	ncclSuccess = 0,
+	ncclUnhandledCudaError = 1,
+	ncclSystemError = 2,
+	ncclInvalidArgument = 4,
+	ncclInvalidUsage = 5,
+} ncclResult_t;
+
+typedef enum {
+	ncclFloat32 = 7,
+} ncclDataType_t;
+
+typedef enum {
+	ncclSum = 0,
+} ncclRedOp_t;
+
+#pragma GCC visibility push(default)
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId *id);
+ncclResult_t ncclCommInitRank(ncclComm_t *comm, int ranks, ncclUniqueId id, int rank);
+ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t *part, void *config);
+ncclResult_t ncclCommDestroy(ncclComm_t comm);
+ncclResult_t ncclCommCount(ncclComm_t comm, int *ranks);
+ncclResult_t ncclCommUserRank(ncclComm_t comm, int *rank);
+
+ncclResult_t ncclAllReduce(const void *from, void *to, size_t count, ncclDataType_t type,
+			   ncclRedOp_t reduction, ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclAllGather(const void *from, void *to, size_t count, ncclDataType_t type,
+			   ncclComm_t comm, cudaStream_t stream);
+ncclResult_t ncclGroupStart(void);
+ncclResult_t ncclGroupEnd(void);
+
+#pragma GCC visibility pop
+
+#endif
