@@ -28,6 +28,15 @@ $(SIMGPU)/libcudart_static.a: $(call simgpu_objects,runtime)
 	$(call msg,AR,$@)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 
+simgpu: $(SIMGPU)/libnccl.so.2 $(SIMGPU)/libnccl_static.a
+$(SIMGPU)/libnccl.so.2: $(SIMGPU)/objects/nccl/nccl.o $(SIMGPU)/libcuda.so.1
+	$(call msg,LINK,$@)
+	$(Q)$(CC) -shared -Wl,-soname,$(@F),-z,defs -o $@ $^
+
+$(SIMGPU)/libnccl_static.a: $(SIMGPU)/objects/nccl/nccl.o
+	$(call msg,AR,$@)
+	$(Q)rm -f $@ && $(AR) rcs $@ $^
+
 # The stand-in CUPTI takes its records and constants from NVIDIA's headers, which tools/setup installs.
 SIMGPU_HEADERS := $(addprefix $(or $(BPFTRACE_GPU_DEPS),/var/cache/bpftrace-gpu)/, \
 	$(addsuffix /targets/x86_64-linux/include,cupti-13 cudart-13))

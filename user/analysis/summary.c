@@ -36,6 +36,7 @@ static void process_summary_free(struct process_summary *process)
 	frame_times_clear(&process->frames);
 	gpu_times_clear(&process->gpu);
 	memory_use_clear(&process->memory);
+	nccl_use_clear(&process->nccl);
 	table_clear(&process->places, NULL);
 	free(process);
 }
@@ -53,6 +54,7 @@ void summary_free(struct summary *summary)
 	vector_free(&summary->only_sampled);
 	vector_free(&summary->processes);
 	vector_free(&summary->notes);
+	lateness_clear(&summary->lateness);
 	frame_index_free(summary->frames);
 	table_clear(&summary->live, NULL);
 	free(summary);
@@ -69,7 +71,7 @@ static const char *text_append(char **at, const char *text)
 static int process_begin(struct summary *summary, const struct process *from)
 {
 	const size_t size = strlen(from->name) + strlen(from->command) + strlen(from->cgroup) +
-			    strlen(from->container) + 4;
+			    strlen(from->container) + strlen(from->host) + 5;
 	struct process_summary *process = calloc(1, sizeof(*process) + size);
 	const series_list *series = frame_index_series(summary->frames, from);
 	char *texts;
@@ -84,7 +86,9 @@ static int process_begin(struct summary *summary, const struct process *from)
 	process->process.command = text_append(&texts, from->command);
 	process->process.cgroup = text_append(&texts, from->cgroup);
 	process->process.container = text_append(&texts, from->container);
+	process->process.host = text_append(&texts, from->host);
 	process->from_ns = process->earliest_ns = INT64_MAX;
+	nccl_use_begin(&process->nccl, &process->process, summary->live.count + 1);
 	process->gpu.covered = frame_index_covered(summary->frames, from);
 	process->gpu.frames = frame_index_main(summary->frames, from);
 	for (size_t i = 0; series && i < series->count; i++)
@@ -106,7 +110,8 @@ static int add_failure(struct process_summary *process, const struct call *call)
 	struct failure_total *total;
 
 	/* "Not ready" is an answer, and no failure. */
-	if (!call->result || call->result == RESULT_NOT_READY)
+	if (!call->result ||
+	    call->result == (call->kind->api == API_NCCL ? NCCL_IN_PROGRESS : RESULT_NOT_READY))
 		return 0;
 	total = entry_for(process, &process->failures, PLACE_OF_FAILURE,
 			  (uint64_t)call->kind->index << 32 | (uint32_t)call->result,
@@ -167,6 +172,14 @@ static int add_call(const struct summary *summary, struct process_summary *proce
 		return 0;
 	}
 	return durations_add(&total->durations, duration_ns) ?: add_failure(process, call);
+}
+
+static int add_nccl_call(const struct summary *summary, struct process_summary *process,
+			 const struct call *call)
+{
+	add_span(process, call->start_ns, call->end_ns);
+	process->overhead_ns += call_cost(&summary->info, call);
+	return add_failure(process, call);
 }
 
 static void add_marker(const struct summary *summary, struct process_summary *process,
@@ -296,6 +309,9 @@ static int add_item(struct summary *summary, const struct item *item)
 	case ITEM_COVERAGE:
 		add_coverage(table_get(&summary->live, item->process->serial), &item->coverage);
 		return 0;
+	case ITEM_NCCL:
+		return add_nccl_call(summary, table_get(&summary->live, item->process->serial),
+				     &item->call);
 	case ITEM_NOTE:
 		return add_note(summary, item->note);
 	case ITEM_PROCESS_END:
@@ -317,6 +333,8 @@ static int on_item(void *context, const struct item *item)
 
 	if (!error && item->process)
 		error = memory_use_observe(&process_of(context, item->process)->memory, item);
+	if (!error && item->process)
+		error = nccl_use_observe(&process_of(context, item->process)->nccl, item);
 	return error ?: add_item(context, item);
 }
 
@@ -327,6 +345,7 @@ static int on_call(void *context, const struct item *item, const struct origin *
 	return add_call(context, process, &item->call)				     ?:
 		       phase_times_add_call(&process->phases, &item->call, origin)   ?:
 		       memory_use_add_call(&process->memory, item->tid, &item->call) ?:
+		       nccl_use_add_call(&process->nccl, item)			     ?:
 		       frame_times_add_call(&process->frames, &item->call, origin);
 }
 
@@ -341,7 +360,8 @@ static int on_self_time(void *context, const struct process *owner, const struct
 {
 	struct process_summary *process = process_of(context, owner);
 
-	return phase_times_add_self(&process->phases, phase, to_ns - from_ns) ?:
+	return phase_times_add_self(&process->phases, phase, to_ns - from_ns)			?:
+		       occupations_add_phase(&process->nccl.occupations, phase, from_ns, to_ns) ?:
 		       frame_times_add_self(&process->frames, phase, from_ns, to_ns);
 }
 
@@ -364,7 +384,9 @@ static int on_slice(void *context, const struct process *owner, const struct gpu
 				       activity->end_ns - activity->start_ns, slice->origin };
 
 	add_span(process, activity->start_ns, activity->end_ns);
-	return gpu_times_add(&process->gpu, slice) ?: add_gpu_time(process, &time);
+	return gpu_times_add(&process->gpu, slice)		 ?:
+		       nccl_use_add_slice(&process->nccl, slice) ?:
+								   add_gpu_time(process, &time);
 }
 
 static int on_timer(void *context, const struct process *owner, const struct gpu_timer *timer)
@@ -385,6 +407,12 @@ static int on_timer(void *context, const struct process *owner, const struct gpu
 		return -ENOMEM;
 	total->timed_launches++;
 	total->timed_ns += timer->duration_ns;
+	return 0;
+}
+
+static int on_pending(void *context, const struct process *owner, const struct gpu_pending *span)
+{
+	arrivals_add_pending(&process_of(context, owner)->nccl.arrivals, span);
 	return 0;
 }
 
@@ -424,6 +452,7 @@ int summary_new(struct capture_reader *reader, struct summary **result)
 		.item = on_item,
 		.call = on_call,
 		.timer = on_timer,
+		.pending = on_pending,
 		.slice = on_slice,
 		.unplaced = on_unplaced,
 		.context = summary,
@@ -450,6 +479,7 @@ int summary_new(struct capture_reader *reader, struct summary **result)
 	}
 	vector_sort(&summary->processes, process_compare);
 	error = error ?: only_sampled_set_apart(summary);
+	error = error ?: lateness_find(summary, &summary->lateness);
 	if (error)
 		summary_free(summary);
 	else

@@ -4,6 +4,7 @@
 #include "analysis/durations.h"
 #include "analysis/frame_times.h"
 #include "analysis/gpu_times.h"
+#include "analysis/lateness.h"
 #include "analysis/memory_use.h"
 #include "analysis/phase_times.h"
 #include "analysis/windows.h"
@@ -62,6 +63,7 @@ struct process_summary {
 	struct frame_times frames;
 	struct gpu_times gpu;
 	struct memory_use memory;
+	struct nccl_use nccl;
 
 	/* Each sorted, the largest first. */
 	VECTOR(struct call_total) call_totals;
@@ -81,6 +83,7 @@ struct summary {
 	struct frame_index *frames;
 	VECTOR(struct process_summary *) processes;    /* by calls, the most first */
 	VECTOR(struct process_summary *) only_sampled; /* those with no call and no marker */
+	struct lateness lateness;
 	VECTOR(char *) notes;
 	struct table live;
 };

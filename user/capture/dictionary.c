@@ -49,14 +49,15 @@ static void entries_free(void *first)
 	}
 }
 
-struct dictionary *dictionary_new(void)
+struct dictionary *dictionary_new(bool demangles)
 {
 	struct dictionary *dictionary = calloc(1, sizeof(*dictionary));
 
 	if (!dictionary)
 		return NULL;
-	dictionary->demangler = demangler_new();
-	if (dictionary->demangler && getrandom(&dictionary->seed, sizeof(dictionary->seed), 0) > 0)
+	dictionary->demangler = demangles ? demangler_new() : NULL;
+	if ((dictionary->demangler || !demangles) &&
+	    getrandom(&dictionary->seed, sizeof(dictionary->seed), 0) > 0)
 		return dictionary;
 	dictionary_free(dictionary);
 	return NULL;
@@ -151,7 +152,9 @@ static int name_get(struct dictionary *dictionary, struct shelf *shelf, const ch
 	if (added < 0)
 		return added;
 	if (added) {
-		entry->plain = demangler_run(dictionary->demangler, mangled);
+		entry->plain = dictionary->demangler ?
+				       demangler_run(dictionary->demangler, mangled) :
+				       strdup(mangled);
 		entry->kernel =
 			(struct kernel_name){ .index = shelf->count - 1, .text = entry->plain };
 		dictionary->bytes += entry->plain ? strlen(entry->plain) : 0;

@@ -10,7 +10,7 @@
 
 struct dictionary;
 
-struct dictionary *dictionary_new(void);
+struct dictionary *dictionary_new(bool demangles);
 void dictionary_free(struct dictionary *dictionary);
 
 /* These give -E2BIG past the limits above. What they return lives as long as the dictionary. */

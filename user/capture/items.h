@@ -15,6 +15,7 @@
 #define DEVICES_MAX 1024
 #define PID_MAX (1 << 22)
 #define TIME_MAX (1LL << 60)
+#define CLOCK_ERROR_UNKNOWN TIME_MAX
 
 struct capture_info {
 	int64_t start_ns;
@@ -26,6 +27,7 @@ struct capture_info {
 	uint32_t step_cost_ns;
 	char host[65];
 	char kernel[65];
+	char boot[37]; /* the id of the boot that the times count from; empty if unknown */
 };
 
 struct call_kind {
@@ -62,7 +64,8 @@ struct process {
 
 	/* Only in a merged capture; else NULL or empty, and 0. */
 	const char *host;
-	int64_t clock_error_ns; /* the most that its times may be off from the first host's */
+	int64_t clock_error_ns; /* the most that its times may be off from the first host's, or
+				   CLOCK_ERROR_UNKNOWN */
 };
 
 struct thread {

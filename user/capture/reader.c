@@ -29,6 +29,7 @@ struct capture_reader {
 	int64_t to_ns; /* of the window */
 	struct roster roster;
 	struct segment segment;
+	struct dictionary *own_dictionary;
 
 	struct chunk chunk;
 	struct passage head;
@@ -37,7 +38,7 @@ struct capture_reader {
 	char text[TEXT_SIZE_MAX + 1];
 };
 
-static void read_info(struct cursor *cursor, struct capture_info *info)
+static void read_info(struct cursor *cursor, uint32_t version, struct capture_info *info)
 {
 	info->wall_offset_ns = zigzag_decode(take(cursor, INT64_MAX));
 	info->apis = take(cursor, UINT8_MAX);
@@ -47,6 +48,8 @@ static void read_info(struct cursor *cursor, struct capture_info *info)
 	info->step_cost_ns = take(cursor, UINT32_MAX);
 	take_text(cursor, info->host, sizeof(info->host));
 	take_text(cursor, info->kernel, sizeof(info->kernel));
+	if (version > 1)
+		take_text(cursor, info->boot, sizeof(info->boot));
 }
 
 static int serial_compare(const void *left, const void *right)
@@ -143,7 +146,7 @@ static int read_head_record(struct capture_reader *reader, struct item *item)
 
 	switch (tag) {
 	case TAG_INFO:
-		read_info(cursor, &(struct capture_info){});
+		read_info(cursor, reader->version, &(struct capture_info){});
 		return 0;
 	case TAG_PROCESS:
 		return roster_read(&reader->roster, cursor, reader->version, item);
@@ -349,18 +352,20 @@ static int capture_reader_begin(struct capture_reader *reader)
 	reader->info.start_ns = chunk_file_survey(reader->chunks)->from_ns;
 	reader->version = chunk_file_survey(reader->chunks)->version;
 	take(cursor, TAG_INFO);
-	read_info(cursor, &reader->info);
+	read_info(cursor, reader->version, &reader->info);
 	return cursor->malformed ? chunk_file_refuse(reader->chunks, MALFORMED) : 0;
 }
 
-int capture_reader_new(int descriptor, const char *path, struct capture_reader **result)
+int capture_reader_new_with(int descriptor, const char *path, struct dictionary *dictionary,
+			    struct capture_reader **result)
 {
 	struct capture_reader *reader = calloc(1, sizeof(*reader));
 	int error;
 
 	if (!reader)
 		return -ENOMEM;
-	reader->segment.dictionary = dictionary_new();
+	reader->own_dictionary = dictionary ? NULL : dictionary_new(true);
+	reader->segment.dictionary = dictionary ?: reader->own_dictionary;
 	error = reader->segment.dictionary ? chunk_file_new(descriptor, path, &reader->chunks) :
 					     -ENOMEM;
 	error = error ?: capture_reader_begin(reader);
@@ -371,12 +376,18 @@ int capture_reader_new(int descriptor, const char *path, struct capture_reader *
 	return error;
 }
 
+int capture_reader_new(int descriptor, const char *path, struct capture_reader **reader)
+{
+	return capture_reader_new_with(descriptor, path, NULL, reader);
+}
+
 void capture_reader_free(struct capture_reader *reader)
 {
 	if (!reader)
 		return;
 	chunk_file_free(reader->chunks);
 	segment_clear(&reader->segment);
+	dictionary_free(reader->own_dictionary);
 	roster_clear(&reader->roster);
 	vector_free(&reader->runs);
 	free(reader);
@@ -385,6 +396,11 @@ void capture_reader_free(struct capture_reader *reader)
 const struct capture_info *capture_reader_info(const struct capture_reader *reader)
 {
 	return &reader->info;
+}
+
+int64_t capture_reader_time(const struct capture_reader *reader)
+{
+	return reader->chunk.header.to_ns;
 }
 
 struct chunk_file *capture_reader_chunks(const struct capture_reader *reader)

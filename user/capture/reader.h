@@ -10,12 +10,18 @@
 #include "capture/items.h"
 
 struct capture_reader;
+struct dictionary;
 
 /* Borrows @descriptor and @path. */
 int capture_reader_new(int descriptor, const char *path, struct capture_reader **reader);
+/* The same, but it keeps kinds, names, stacks and counters in @dictionary, which it borrows. */
+int capture_reader_new_with(int descriptor, const char *path, struct dictionary *dictionary,
+			    struct capture_reader **reader);
 void capture_reader_free(struct capture_reader *reader);
 
 const struct capture_info *capture_reader_info(const struct capture_reader *reader);
+/* By when the last item had been recorded: the end of its chunk. */
+int64_t capture_reader_time(const struct capture_reader *reader);
 struct chunk_file *capture_reader_chunks(const struct capture_reader *reader);
 
 /*

@@ -17,7 +17,6 @@ void segment_begin(struct segment *segment)
 
 void segment_clear(struct segment *segment)
 {
-	dictionary_free(segment->dictionary);
 	vector_free(&segment->kinds);
 	vector_free(&segment->kernels);
 	vector_free(&segment->places);

@@ -55,6 +55,7 @@ static void chunk_begin(struct capture_writer *writer, int64_t now_ns, unsigned 
 	put(packer, info->step_cost_ns);
 	put_text(packer, info->host, sizeof(info->host) - 1);
 	put_text(packer, info->kernel, sizeof(info->kernel) - 1);
+	put_text(packer, info->boot, sizeof(info->boot) - 1);
 }
 
 struct capture_writer *capture_writer_new(const struct capture_info *info, chunk_sink *sink,

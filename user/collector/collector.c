@@ -86,6 +86,17 @@ static int kernel_side_start(struct collector *collector)
 	return error ? log_error(error, "cannot filter by that cgroup: %s.", strerror(-error)) : 0;
 }
 
+static void boot_id_read(char id[37])
+{
+	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+
+	if (!file)
+		return;
+	if (fscanf(file, "%36s", id) != 1)
+		id[0] = 0;
+	fclose(file);
+}
+
 static int capture_start(struct collector *collector)
 {
 	const struct collector_options *options = collector->options;
@@ -103,6 +114,7 @@ static int capture_start(struct collector *collector)
 	uname(&system);
 	memcpy(info.host, system.nodename, sizeof(info.host) - 1);
 	memcpy(info.kernel, system.release, sizeof(info.kernel) - 1);
+	boot_id_read(info.boot);
 	collector->writer = capture_writer_new(&info, store_take, collector->store);
 	collector->actions = marker_actions_new();
 	collector->trigger = trigger_new(options->triggers, &info);

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "export/names.h"
 #include "export/report_memory.h"
+#include "export/report_nccl.h"
 #include "export/report_page.h"
 
 #define BRIEF_PROCESSES 16
@@ -190,6 +191,7 @@ static void process_write(struct report *report, const struct summary *summary,
 	calls_write(report, process);
 	if (!process->gpu.kernels.count || (process->timers && !report->options->brief))
 		kernels_write(report, process);
+	report_nccl(report, &process->nccl);
 	report_memory(report, summary, &process->memory);
 	fputc('\n', report->out);
 	timers_write(report, process);
@@ -241,6 +243,7 @@ int report_write(FILE *out, const struct summary *summary, const struct report_o
 		text_duration((double)(summary->survey.to_ns - summary->survey.from_ns)).text,
 		date);
 	report_line(&report, summary->info.host, SIZE_MAX);
+	report_lateness(&report, &summary->lateness);
 	for (size_t i = 0; i < shown; i++)
 		process_write(&report, summary, summary->processes.items[i]);
 	if (shown < count)

@@ -55,6 +55,8 @@ static void enter(struct truth_counter *counter, struct tool_call *call, bool pe
 	if (tool)
 		tool->enter(call);
 	pthread_mutex_lock(&lock);
+	caller.tool = NULL;
+	joint_settle();
 	caller = (struct caller){ .per_thread = per_thread, .now = now(), .tool = tool };
 }
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "joint.h"
 #include "model.h"
 #include "truth.h"
 
@@ -19,6 +20,7 @@ struct CUfunc_st {
 	CUmodule module;
 	CUfunction next;
 	bool states_its_time;
+	bool is_joint;
 };
 
 /* Also a CUlibrary, which has no context. */
@@ -89,6 +91,7 @@ static CUfunction function_in(CUmodule module, CUcontext context, const char *na
 		function->tag = context ? TAG_FUNCTION : TAG_KERNEL;
 	function->name = memcpy(must_resize(NULL, size, 1), name, size);
 	function->states_its_time = strstr(name, "nanoseconds");
+	function->is_joint = strstr(name, JOINT_WORD);
 	function->logged_name = fit_for_log(name);
 	function->context = context;
 	function->module = module;
@@ -139,6 +142,14 @@ CUresult sim_cuLaunchKernel(CUfunction function, unsigned int gx, unsigned int g
 		return CUDA_ERROR_INVALID_HANDLE;
 	if (!gx || !gy || !gz || !threads || threads > MAX_THREADS_IN_BLOCK)
 		return CUDA_ERROR_INVALID_VALUE;
+	if (function->is_joint) {
+		if (!arguments || stream->capture)
+			return CUDA_ERROR_INVALID_VALUE;
+		joint_submit(stream,
+			     (struct work){ .kind = "kernel", .name = function->logged_name },
+			     *(struct joint **)arguments[0]);
+		return CUDA_SUCCESS;
+	}
 	if (function->states_its_time) {
 		if (!arguments)
 			return CUDA_ERROR_INVALID_VALUE;

@@ -96,6 +96,11 @@ void stream_busy_until(CUstream stream, int64_t end);
 void stream_submit(CUstream stream, struct work work);
 void stream_log_work(CUstream stream, const struct work *work, int64_t start, bool in_graph);
 
+struct joint;
+/* See joint.h. Settling may wait for other processes, and leaves caller.now in the past. */
+void joint_submit(CUstream stream, struct work work, struct joint *joint);
+void joint_settle(void);
+
 struct CUevent_st {
 	CUcontext context;
 	unsigned int flags;
