@@ -11,7 +11,7 @@
 #include "capture/format.h"
 #include "capture/items.h"
 
-#define CHUNK_SIZE_USUAL (1 << 20)
+#define CHUNK_SIZE_USUAL (3 << 20)
 /* An item with all that it can define, each text at its longest. */
 #define ITEM_SIZE_MAX (7 * TEXT_SIZE_MAX)
 #define RUN_HEAD_MAX 32
