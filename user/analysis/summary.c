@@ -6,6 +6,7 @@
 #include "base/result_names.h"
 
 #define NOTES_MAX 1000
+#define NEAR_MAX 65536
 
 enum place_kind {
 	PLACE_OF_CALL = 1,
@@ -24,6 +25,29 @@ enum place_kind {
 		place_ ? &(vector)->items[place_ - 1] : NULL;                      \
 	})
 
+/* The same for the thing of this dense index, by a path that misses the cache less. */
+#define entry_at(process, vector, kind, index, ...)                                                \
+	({                                                                                         \
+		const size_t at_ = 2 * (size_t)(index) + ((kind) == PLACE_OF_KERNEL);              \
+		const uint32_t near_ =                                                             \
+			at_ < (process)->near.count ? (process)->near.items[at_] : 0;              \
+		__auto_type entry_ = near_ ? &(vector)->items[near_ - 1] :                         \
+					     entry_for(process, vector, kind, index, __VA_ARGS__); \
+		if (!near_ && entry_)                                                              \
+			near_note(process, at_, entry_ - (vector)->items + 1);                     \
+		entry_;                                                                            \
+	})
+
+/* Only as far as the process's own calls pay for the memory. */
+static void near_note(struct process_summary *process, size_t at, uint32_t place)
+{
+	if (at > MIN(process->calls, NEAR_MAX) || vector_reserve(&process->near, at + 1))
+		return;
+	while (process->near.count <= at)
+		process->near.items[process->near.count++] = 0;
+	process->near.items[at] = place;
+}
+
 static void process_summary_free(struct process_summary *process)
 {
 	vector_for_each(total, &process->call_totals)
@@ -38,6 +62,7 @@ static void process_summary_free(struct process_summary *process)
 	memory_use_clear(&process->memory);
 	nccl_use_clear(&process->nccl);
 	table_clear(&process->places, NULL);
+	vector_free(&process->near);
 	free(process);
 }
 
@@ -101,8 +126,8 @@ static int process_begin(struct summary *summary, const struct process *from)
 static struct kernel_total *kernel_total_of(struct process_summary *process,
 					    const struct kernel_name *kernel)
 {
-	return entry_for(process, &process->kernels, PLACE_OF_KERNEL, kernel->index,
-			 (struct kernel_total){ .kernel = kernel });
+	return entry_at(process, &process->kernels, PLACE_OF_KERNEL, kernel->index,
+			(struct kernel_total){ .kernel = kernel });
 }
 
 static int add_failure(struct process_summary *process, const struct call *call)
@@ -152,8 +177,8 @@ static int add_call(const struct summary *summary, struct process_summary *proce
 {
 	const uint64_t duration_ns = call->end_ns - call->start_ns;
 	struct call_total *total =
-		entry_for(process, &process->call_totals, PLACE_OF_CALL, call->kind->index,
-			  (struct call_total){ .kind = call->kind });
+		entry_at(process, &process->call_totals, PLACE_OF_CALL, call->kind->index,
+			 (struct call_total){ .kind = call->kind });
 	struct kernel_total *kernel = call->kernel ? kernel_total_of(process, call->kernel) : NULL;
 
 	if (!total || (call->kernel && !kernel))
@@ -290,6 +315,7 @@ static int process_end(const struct summary *summary, struct process_summary *pr
 		durations_clear(&total->durations);
 	}
 	table_clear(&process->places, NULL);
+	vector_free(&process->near);
 	vector_sort(&process->call_totals, call_total_compare);
 	vector_sort(&process->kernels, kernel_total_compare);
 	vector_sort(&process->failures, failure_total_compare);

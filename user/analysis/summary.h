@@ -71,6 +71,7 @@ struct process_summary {
 	VECTOR(struct failure_total) failures;
 
 	struct table places; /* into those three, while they grow */
+	VECTOR(uint32_t) near;
 };
 
 struct summary {

@@ -41,7 +41,7 @@ struct call_kind {
 
 struct kernel_name {
 	struct definition definition;
-	uint32_t index;	  /* from the reader, likewise */
+	uint32_t index;	  /* likewise; while recording, unique in its process */
 	const char *text; /* the reader demangles it */
 };
 

@@ -68,6 +68,7 @@ static struct named_handle *handle_name(struct target *target, uint64_t handle, 
 
 		if (!fresh)
 			return NULL;
+		fresh->name.index = target->kernels_named++;
 		fresh->name.text = memcpy(fresh->text, text, size);
 		if (table_put(&target->kernels, handle, fresh)) {
 			free(fresh);

@@ -34,6 +34,7 @@ struct target {
 	struct table threads;
 	struct table other_threads; /* that have hit no probe, or have ended */
 	struct table kernels;
+	uint32_t kernels_named;
 	struct marker_state *markers;
 	struct activity_state *activities;
 	int64_t early_coverage_ns; /* kept like @early_gap */

@@ -5,7 +5,6 @@
 #include "base/vector.h"
 
 /* With more we start afresh, which costs a step or so. */
-#define KERNELS_MAX 65536
 #define THREADS_MAX 1024
 
 struct launcher {
@@ -18,32 +17,18 @@ struct launcher {
 void tokenizer_clear(struct tokenizer *tokenizer)
 {
 	table_clear(&tokenizer->threads, free);
-	table_clear(&tokenizer->kernels, NULL);
 }
 
-static int number_kernel(struct tokenizer *tokenizer, const struct kernel_name *kernel,
-			 uint32_t *number)
-{
-	*number = (uintptr_t)table_get(&tokenizer->kernels, (uintptr_t)kernel);
-	if (*number)
-		return 0;
-	if (tokenizer->kernels.count >= KERNELS_MAX)
-		table_clear(&tokenizer->kernels, NULL);
-	*number = ++tokenizer->kernel_count ?: 1;
-	return table_put(&tokenizer->kernels, (uintptr_t)kernel, (void *)(uintptr_t)*number);
-}
-
-static int find_symbol(struct tokenizer *tokenizer, const struct call *call, uint32_t *symbol)
+static bool find_symbol(const struct call *call, uint32_t *symbol)
 {
 	const uint64_t direction = call_field(call, FIELD_DIRECTION);
 	enum token_role role = ROLE_OTHER;
 	uint32_t identity = call->kind->op;
-	int error = 0;
 
 	switch (call->kind->op) {
 	case OP_LAUNCH:
 		role = ROLE_KERNEL;
-		error = number_kernel(tokenizer, call->kernel, &identity);
+		identity = call->kernel ? call->kernel->index + 1 : 0;
 		break;
 	case OP_GRAPH_LAUNCH:
 		role = ROLE_GRAPH;
@@ -61,10 +46,10 @@ static int find_symbol(struct tokenizer *tokenizer, const struct call *call, uin
 	case OP_MEMSET:
 		break;
 	default:
-		return 0;
+		return false;
 	}
 	*symbol = role == ROLE_WAIT ? ROLE_WAIT : identity * ROLE_LIMIT + role;
-	return error ?: 1;
+	return true;
 }
 
 /* A step begins after a pause, perhaps with calls that are not tokens, like an event's record. */
@@ -88,20 +73,19 @@ int tokenizer_take(struct tokenizer *tokenizer, uint32_t tid, const struct call 
 {
 	struct launcher *launcher;
 	uint32_t symbol;
-	int found;
 
 	if (tokenizer->threads.count >= THREADS_MAX)
 		table_clear(&tokenizer->threads, free);
-	launcher = table_recall(&tokenizer->threads, tid) ?: table_get_or_new(&tokenizer->threads, tid, sizeof(*launcher));
+	launcher = table_recall(&tokenizer->threads, tid) ?:
+			   table_get_or_new(&tokenizer->threads, tid, sizeof(*launcher));
 	if (!launcher)
 		return -ENOMEM;
 	/* The time before a thread's first call is no pause. */
 	if (!launcher->last_call)
 		launcher->last_end_ns = call->start_ns;
 	note_pause(launcher, ++tokenizer->calls, call);
-	found = find_symbol(tokenizer, call, &symbol);
-	if (found <= 0)
-		return found;
+	if (!find_symbol(call, &symbol))
+		return 0;
 	*token = (struct token){ symbol, launcher->pause_ns, tid, launcher->resumed_ns,
 				 call->end_ns };
 	launcher->pause_ns = 0;

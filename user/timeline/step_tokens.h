@@ -8,8 +8,6 @@
 /* All zeroes is a new one. */
 struct tokenizer {
 	struct table threads;
-	struct table kernels; /* their numbers, so that no result depends on an address */
-	uint32_t kernel_count;
 	uint64_t calls;
 };
 

@@ -31,6 +31,7 @@ struct process_model {
 	struct ranges *ranges;
 	int64_t gap_until_ns; /* a call that began before this raced calls that we did not see */
 	struct gap pause;     /* its pieces, joined until the next window; no flags if none */
+	size_t frame;	      /* of the last call, most likely */
 	bool abandoned;
 	int64_t effort_saved;
 	size_t settled_size; /* after the last compaction */
@@ -301,6 +302,20 @@ static int model_settle(struct process_model *model, size_t window)
 	return timers_renumber(&model->timers);
 }
 
+static int64_t model_frame_at(struct process_model *model, int64_t time_ns)
+{
+	const struct frame_series *series = model->streams.frames;
+	const struct frame *frame = series ? &series->frames.items[model->frame] : NULL;
+	int64_t index;
+
+	if (frame && model->frame + 1 < series->frames.count && time_ns >= frame->from_ns &&
+	    time_ns < frame[1].from_ns)
+		return time_ns <= frame->to_ns ? (int64_t)model->frame : NO_FRAME;
+	index = frame_series_find(series, time_ns);
+	model->frame = index == NO_FRAME ? model->frame : (size_t)index;
+	return index;
+}
+
 /* Whether to follow an item that began at @time_ns. */
 static bool model_afford(struct timeline *timeline, struct process_model *model, int64_t time_ns)
 {
@@ -343,8 +358,7 @@ static int model_observe(struct timeline *timeline, struct process_model *model,
 		if (sink->call)
 			error = sink->call(
 				sink->context, item,
-				&(struct origin){ frame_series_find(model->streams.frames,
-								    item->call.start_ns),
+				&(struct origin){ model_frame_at(model, item->call.start_ns),
 						  model->streams.phase });
 		if (!error && model_afford(timeline, model, item->call.start_ns))
 			error = model_observe_call(model, item);
