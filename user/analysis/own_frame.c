@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/calls.h"
 #include "base/vector.h"
 
 #define matches(text, patterns) matches_any(text, patterns, ARRAY_SIZE(patterns))
@@ -20,19 +21,11 @@ static const char *const system_binaries[] = {
 
 /* The runtime is often linked into the program, and a header's code always is. */
 static const char *const system_functions[] = {
-	"cuda[A-Z]*",
-	"cu[A-Z]*",
-	"cudart::*",
-	"__cuda*",
-	"libcudart_static_*",
-	"_start",
-	"__libc_*",
-	"*__device_stub_*",
-	"__wrapper__device_stub_*",
-	"nvtx[A-Z]*",
-	"std::*",
-	"__gnu_cxx::*",
-	"cudaError cuda[A-Z]*",
+	"cudart::*",	      "__cuda*",
+	"libcudart_static_*", "_start",
+	"__libc_*",	      "*__device_stub_*",
+	"nvtx[A-Z]*",	      "std::*",
+	"__gnu_cxx::*",	      "cudaError cuda[A-Z]*",
 };
 
 static const char *const package_binaries[] = {
@@ -70,6 +63,21 @@ static enum code_owner path_owner(const char *path)
 	return matches(path, package_folders) ? OWNER_PACKAGE : OWNER_USER;
 }
 
+/* A function of the user's may be called cudaSomething, but then has a source file. */
+static bool is_cuda_entry(const struct place *place)
+{
+	const size_t length = strcspn(place->function, "_(<");
+
+	if (strncmp(place->function, "cu", 2) != 0)
+		return false;
+	for (size_t i = 0; i < call_row_count; i++)
+		if (strcspn(call_rows[i].symbol, "_") == length &&
+		    strncmp(call_rows[i].symbol, place->function, length) == 0)
+			return true;
+	return !place->file[0] && fnmatch("cuda[A-Z]*", place->function, 0) == 0 &&
+	       !place->function[length];
+}
+
 enum code_owner place_owner(const struct place *place)
 {
 	const char *slash = strrchr(place->module, '/');
@@ -79,6 +87,8 @@ enum code_owner place_owner(const struct place *place)
 		return path_owner(place->file);
 	if (place->language == LANGUAGE_NONE)
 		return OWNER_NOBODY;
+	if (is_cuda_entry(place))
+		return OWNER_CUDA_ENTRY;
 	if (matches(binary, system_binaries) || matches(place->function, system_functions))
 		return OWNER_SYSTEM;
 	if (!place->function[0])
@@ -88,19 +98,43 @@ enum code_owner place_owner(const struct place *place)
 	return MIN(path_owner(place->module), path_owner(place->file));
 }
 
-const struct stack *stack_own_frame(const struct stack *stack)
+static enum code_owner place_owner_cached(const struct place *place, struct table *owners)
 {
-	const struct stack *fallback = NULL;
+	uintptr_t known = owners ? (uintptr_t)table_get(owners, place->index) : 0;
+
+	if (!known) {
+		known = place_owner(place) + 1;
+		/* With no memory for it, the next look-up works it out again. */
+		if (owners)
+			table_put(owners, place->index, (void *)known);
+	}
+	return known - 1;
+}
+
+const struct stack *stack_own_frame_cached(const struct stack *stack, struct table *owners)
+{
+	const struct stack *user = NULL, *package = NULL;
+	bool is_kernel_stub = false;
 
 	for (; stack; stack = stack->caller) {
-		const enum code_owner owner = place_owner(stack->place);
+		const struct place *place = stack->place;
+		const enum code_owner owner = place_owner_cached(place, owners);
 
-		if (owner == OWNER_USER)
-			return stack;
-		if (owner == OWNER_PACKAGE &&
-		    (!fallback || (fallback->place->language != LANGUAGE_PYTHON &&
-				   stack->place->language == LANGUAGE_PYTHON)))
-			fallback = stack;
+		if (owner == OWNER_CUDA_ENTRY)
+			user = package = NULL;
+		else if (owner == OWNER_USER && !user && !is_kernel_stub)
+			user = stack;
+		else if (owner == OWNER_PACKAGE &&
+			 (!package || (package->place->language != LANGUAGE_PYTHON &&
+				       place->language == LANGUAGE_PYTHON)))
+			package = stack;
+		/* nvcc puts a function with the kernel's name between <<<>>> and its stub. */
+		is_kernel_stub = owner == OWNER_SYSTEM && strstr(place->function, "__device_stub_");
 	}
-	return fallback;
+	return user ?: package;
+}
+
+const struct stack *stack_own_frame(const struct stack *stack)
+{
+	return stack_own_frame_cached(stack, NULL);
 }

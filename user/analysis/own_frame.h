@@ -4,12 +4,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/table.h"
 #include "capture/samples.h"
 
 enum code_owner {
-	OWNER_NOBODY,  /* no name, or a mark such as "[truncated]" */
-	OWNER_SYSTEM,  /* CUDA, the C library, the interpreter and its standard library */
-	OWNER_PACKAGE, /* a framework or another installed library */
+	OWNER_NOBODY,	  /* no name, or a mark such as "[truncated]" */
+	OWNER_CUDA_ENTRY, /* whatever it calls is CUDA too, even in the user's binary */
+	OWNER_SYSTEM,	  /* CUDA, the C library, the interpreter and its standard library */
+	OWNER_PACKAGE,	  /* a framework or another installed library */
 	OWNER_USER,
 };
 
@@ -20,6 +22,8 @@ enum code_owner place_owner(const struct place *place);
  * Python first; else NULL. It compares names, so it is for results and not for each sample.
  */
 const struct stack *stack_own_frame(const struct stack *stack);
+/* For many stacks of one reader. @owners begins empty; table_clear(owners, NULL) frees it. */
+const struct stack *stack_own_frame_cached(const struct stack *stack, struct table *owners);
 
 static inline const struct place *stack_own_place(const struct stack *stack)
 {

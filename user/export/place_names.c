@@ -1,0 +1,53 @@
+#include "export/place_names.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Leaves room for the file and the line. */
+#define FUNCTION_LENGTH_MAX 600
+#define PATH_LENGTH_MAX 380
+
+static const char *path_end(const char *path, enum place_detail detail)
+{
+	const char *slash = strrchr(path, '/');
+	const size_t length = strlen(path);
+
+	if (slash && (detail != PLACE_WITH_PATH || length > PATH_LENGTH_MAX))
+		return slash + 1;
+	return path;
+}
+
+void place_name(const struct place *place, enum place_detail detail, char name[PLACE_NAME_SIZE])
+{
+	const char *path = path_end(place->file[0] ? place->file : place->module, detail);
+	size_t length;
+
+	if (!place->function[0]) {
+		snprintf(name, PLACE_NAME_SIZE, path[0] == '[' ? "%.*s" : "[%.*s]", PATH_LENGTH_MAX,
+			 path[0] ? path : "unknown");
+		return;
+	}
+	length = snprintf(name, PLACE_NAME_SIZE, "%.*s", FUNCTION_LENGTH_MAX, place->function);
+	if (detail == PLACE_FUNCTION || !path[0])
+		return;
+	length +=
+		snprintf(name + length, PLACE_NAME_SIZE - length, " (%.*s", PATH_LENGTH_MAX, path);
+	snprintf(name + length, PLACE_NAME_SIZE - length,
+		 place->file[0] && place->line ? ":%u)" : ")", place->line);
+}
+
+void situation_name(const struct situation *situation, char name[PLACE_NAME_SIZE])
+{
+	static const char *const states[STATE_UNKNOWN + 1] = {
+		[STATE_RUNNING] = "running", [STATE_WAITING_FOR_CPU] = "waiting for a CPU",
+		[STATE_ASLEEP] = "asleep",   [STATE_IN_IO] = "in I/O",
+		[STATE_STOPPED] = "stopped", [STATE_UNKNOWN] = "state unknown",
+	};
+
+	if (situation->is_queued)
+		snprintf(name, PLACE_NAME_SIZE, "work submitted, not started");
+	else if (situation->call && situation->state != STATE_WAITING_FOR_CPU)
+		snprintf(name, PLACE_NAME_SIZE, "in %s", situation->call->name);
+	else
+		snprintf(name, PLACE_NAME_SIZE, "%s", states[situation->state]);
+}

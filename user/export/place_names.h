@@ -1,0 +1,18 @@
+/* What the report and the flame graphs call code, and what a thread was doing. Of any bytes. */
+#pragma once
+
+#include "analysis/blame_table.h"
+
+#define PLACE_NAME_SIZE 1024
+
+enum place_detail {
+	PLACE_FUNCTION,	 /* "decode" */
+	PLACE_WITH_LINE, /* "decode (loader.py:12)" */
+	PLACE_WITH_PATH, /* "decode (/src/loader.py:12)" */
+};
+
+/* A function with no name is "[libcuda.so.1]", or "[unknown]". */
+void place_name(const struct place *place, enum place_detail detail, char name[PLACE_NAME_SIZE]);
+
+/* "running", "asleep", "in cudaMalloc". */
+void situation_name(const struct situation *situation, char name[PLACE_NAME_SIZE]);

@@ -1,0 +1,144 @@
+#include "base/text.h"
+#include "export/place_names.h"
+#include "export/report_findings.h"
+
+#define BRIEF_SPOTS 5
+#define PHASE_DEPTH_MAX 4
+
+static double percent_of(int64_t part, int64_t whole)
+{
+	return 100.0 * (double)part / (double)MAX(whole, 1);
+}
+
+static void phase_write(struct report *report, const struct phase_times *phases, uint32_t index)
+{
+	uint32_t path[PHASE_DEPTH_MAX];
+	size_t depth = 0;
+
+	for (; index < phases->list.count && depth < PHASE_DEPTH_MAX;
+	     index = phases->list.items[index].parent)
+		path[depth++] = index;
+	fputs(index == NO_PHASE ? ", in phase " : ", in phase .../", report->out);
+	while (depth--) {
+		report_text(report, phases->list.items[path[depth]].name ?: "", BRIEF_NAME_LENGTH);
+		fputs(depth ? "/" : "", report->out);
+	}
+}
+
+static void place_write(struct report *report, const struct place *place)
+{
+	char name[PLACE_NAME_SIZE] = "(no stack)";
+
+	if (place)
+		place_name(place, PLACE_WITH_LINE, name);
+	report_text(report, name, BRIEF_NAME_LENGTH);
+}
+
+static void doing_write(struct report *report, const struct process_summary *process,
+			const struct hot_spot *spot)
+{
+	char name[PLACE_NAME_SIZE];
+
+	situation_name(&spot->row->situation, name);
+	report_text(report, name, SIZE_MAX);
+	if (spot->is_in_child)
+		fprintf(report->out, ", for a child that was %s",
+			spot->row->child_sleeps ? "asleep" : "running");
+	if (spot->place) {
+		fputs(": ", report->out);
+		place_write(report, spot->place);
+	}
+	if (spot->row->situation.phase != NO_PHASE)
+		phase_write(report, &process->phases, spot->row->situation.phase);
+}
+
+/* With @process, says what the thread was doing as well as where. What is left out is summed. */
+static void spots_write(struct report *report, const struct process_summary *process,
+			const hot_spot_list *spots, int64_t total_ns)
+{
+	const size_t most = report->options->brief ? BRIEF_SPOTS : BRIEF_ROWS;
+	int64_t left_ns = total_ns;
+	size_t shown = 0;
+
+	for (; shown < spots->count && (shown < most || shown + 1 == spots->count); shown++) {
+		const struct hot_spot *spot = &spots->items[shown];
+
+		fprintf(report->out, "  %10s %6.1f%%  ", text_duration((double)spot->nanos).text,
+			percent_of(spot->nanos, total_ns));
+		if (process)
+			doing_write(report, process, spot);
+		else
+			place_write(report, spot->place);
+		fputc('\n', report->out);
+		left_ns -= spot->nanos;
+	}
+	if (shown < spots->count)
+		fprintf(report->out, "  %10s %6.1f%%  in %s other places\n",
+			text_duration((double)left_ns).text, percent_of(left_ns, total_ns),
+			text_count(spots->count - shown).text);
+}
+
+static void idle_heading_write(FILE *out, const struct idle_times *idle)
+{
+	const int64_t total_ns = idle_times_total(idle);
+	const bool is_measured = idle->measured_ns == total_ns;
+
+	fprintf(out, "\n  GPU idle: %s%s (%.1f%% of %s), %s\n",
+		is_measured || idle->presumed_ns ? "" : "at least ",
+		text_duration((double)total_ns).text, percent_of(total_ns, idle->looked_ns),
+		text_duration((double)idle->looked_ns).text,
+		is_measured ? "by CUPTI" :
+		idle->presumed_ns ?
+			      "counting the time when all work that we saw had finished" :
+		idle->measured_ns ?
+			      "a lower bound where CUPTI does not cover" :
+			      "a lower bound from synchronisations; --kernels finds the rest");
+	if (idle->steady_ns)
+		fprintf(out,
+			"  In the steady state, between start-up and the last launch: %s (%.1f%% of %s)\n",
+			text_duration((double)idle->steady_idle_ns).text,
+			percent_of(idle->steady_idle_ns, idle->steady_ns),
+			text_duration((double)idle->steady_ns).text);
+	if (idle->presumed_ns)
+		fprintf(out,
+			"  Not proven, %s: work from before the trace or from a gap may have been\n"
+			"  running. --kernels measures all idle time.\n",
+			text_duration((double)idle->presumed_ns).text);
+}
+
+void report_idle(struct report *report, const struct process_summary *process)
+{
+	const struct idle_times *idle = &process->idle;
+
+	if (idle_times_total(idle)) {
+		idle_heading_write(report->out, idle);
+		fprintf(report->out, "  %10s %7s  %s\n", "Idle", "Share",
+			"The thread that feeds it was");
+		spots_write(report, process, &idle->blame_spots, idle_times_total(idle));
+	} else if (idle->first_ns && !process->gpu.slices) {
+		fputs("\n  GPU idle: not known, as no synchronisation proves any; --kernels measures it\n",
+		      report->out);
+	}
+	if (idle->quiet_ns < MAX(idle->looked_ns / 10, 1))
+		return;
+	fprintf(report->out,
+		"\n  Pauses in submitting: %s (%.1f%% of %s); only --kernels shows if the GPU ran dry\n",
+		text_duration((double)idle->quiet_ns).text,
+		percent_of(idle->quiet_ns, idle->looked_ns),
+		text_duration((double)idle->looked_ns).text);
+	spots_write(report, process, &idle->quiet_spots, idle->quiet_ns);
+}
+
+void report_cpu(struct report *report, const struct process_summary *process)
+{
+	const struct cpu_times *cpu = &process->cpu;
+
+	if (!cpu->total_ns)
+		return;
+	fprintf(report->out, "\n  CPU time: about %s, from %s sample%s\n",
+		text_duration((double)cpu->total_ns).text, text_count(cpu->samples).text,
+		plural(cpu->samples));
+	fprintf(report->out, "  %10s %7s  %s\n", "CPU time", "Share",
+		"Function (its busiest line), with the libraries that it calls");
+	spots_write(report, NULL, &cpu->spots, cpu->total_ns);
+}
