@@ -29,3 +29,14 @@ static inline int cpu_times_add(struct cpu_times *times, const struct sample *sa
 	time_add(&times->total_ns, sample->length_ns);
 	return blame_add(&times->stacks, &running, sample->stack, sample->length_ns);
 }
+
+static inline int cpu_times_merge(struct cpu_times *times, const struct cpu_times *other)
+{
+	int error = 0;
+
+	times->samples += other->samples;
+	time_add(&times->total_ns, other->total_ns);
+	vector_for_each(row, &other->stacks.rows)
+		error = error ?: blame_add(&times->stacks, &row->situation, row->stack, row->nanos);
+	return error;
+}

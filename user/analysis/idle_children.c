@@ -69,26 +69,26 @@ static struct process_summary *parent_of(const struct table *lineages,
 
 int idle_children_join(struct summary *summary)
 {
+	struct process_summary *process;
 	struct table lineages = {};
 	int error = 0;
 
-	vector_for_each(entry, &summary->processes) {
-		struct process_summary *process = *entry;
+	for (size_t i = 0; !error && (process = summary_process_at(summary, i)); i++) {
 		const struct process_summary *other =
 			table_get(&lineages, process->process.lineage);
 
 		vector_sort(&process->idle.waits.stints, stint_compare);
-		if (!error && (!other || other->calls < process->calls))
+		if (!other || other->calls < process->calls)
 			error = table_put(&lineages, process->process.lineage, process);
 	}
-	vector_for_each(process, &summary->processes) {
-		struct process_summary *parent = parent_of(&lineages, *process);
+	for (size_t i = 0; !error && (process = summary_process_at(summary, i)); i++) {
+		struct process_summary *parent = parent_of(&lineages, process);
 
-		if (!error && parent && !(*process)->idle.first_ns)
-			error = samples_claim(&parent->idle, &(*process)->idle.samples);
+		if (parent && !process->idle.first_ns)
+			error = samples_claim(&parent->idle, &process->idle.samples);
 	}
-	vector_for_each(process, &summary->processes) {
-		struct idle_times *idle = &(*process)->idle;
+	for (size_t i = 0; (process = summary_process_at(summary, i)); i++) {
+		struct idle_times *idle = &process->idle;
 
 		error = error					 ?:
 				blame_table_settle(&idle->blame) ?:

@@ -369,6 +369,7 @@ int idle_findings_offer(struct summary *summary)
 {
 	struct table owners = {};
 	const struct hot_spot_query query = { ANY_CAUSE, true, &owners };
+	struct cpu_times *others = &summary->only_sampled_cpu;
 	int error = idle_children_join(summary);
 
 	vector_for_each(entry, &summary->processes) {
@@ -381,6 +382,9 @@ int idle_findings_offer(struct summary *summary)
 		error = error ?: hot_spots_find(&idle->quiet, &query, &idle->quiet_spots);
 		error = error ?: process_inquire(&inquiry, &summary->findings);
 	}
+	vector_for_each(process, &summary->only_sampled)
+		error = error ?: cpu_times_merge(others, &(*process)->cpu);
+	error = error ?: hot_spots_find(&others->stacks, &query, &others->spots);
 	table_clear(&owners, NULL);
 	return error;
 }

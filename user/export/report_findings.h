@@ -6,3 +6,5 @@
 void report_findings(struct report *report, const struct summary *summary);
 void report_idle(struct report *report, const struct process_summary *process);
 void report_cpu(struct report *report, const struct process_summary *process);
+/* That of the processes which were only sampled. */
+void report_other_cpu(struct report *report, const struct summary *summary);

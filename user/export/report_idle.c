@@ -129,10 +129,8 @@ void report_idle(struct report *report, const struct process_summary *process)
 	spots_write(report, process, &idle->quiet_spots, idle->quiet_ns);
 }
 
-void report_cpu(struct report *report, const struct process_summary *process)
+static void cpu_write(struct report *report, const struct cpu_times *cpu)
 {
-	const struct cpu_times *cpu = &process->cpu;
-
 	if (!cpu->total_ns)
 		return;
 	fprintf(report->out, "\n  CPU time: about %s, from %s sample%s\n",
@@ -141,4 +139,19 @@ void report_cpu(struct report *report, const struct process_summary *process)
 	fprintf(report->out, "  %10s %7s  %s\n", "CPU time", "Share",
 		"Function (its busiest line), with the libraries that it calls");
 	spots_write(report, NULL, &cpu->spots, cpu->total_ns);
+}
+
+void report_cpu(struct report *report, const struct process_summary *process)
+{
+	cpu_write(report, &process->cpu);
+}
+
+void report_other_cpu(struct report *report, const struct summary *summary)
+{
+	const size_t count = summary->only_sampled.count;
+
+	if (summary->only_sampled_cpu.total_ns)
+		fprintf(report->out, "\n%s process%s with no CUDA call", text_count(count).text,
+			count == 1 ? "" : "es");
+	cpu_write(report, &summary->only_sampled_cpu);
 }

@@ -1,0 +1,18 @@
+/* CPU time or idle blame by stack: as folded stacks, or drawn as a flame graph. */
+#pragma once
+
+#include "analysis/summary.h"
+
+struct flame_request {
+	bool is_idle; /* else it is CPU time */
+	bool is_svg;
+	const uint32_t *pids; /* real or made up; none for all */
+	size_t pid_count;
+};
+
+/*
+ * For a window, narrow the reader before the summary is made. Says so if there is nothing to show,
+ * but logs no error. -ESRCH if the capture lacks a pid, which is then put in *@absent_pid.
+ */
+int flame_write(const struct summary *summary, const struct flame_request *request, int descriptor,
+		uint32_t *absent_pid);
