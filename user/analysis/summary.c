@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "analysis/idle_findings.h"
 #include "base/result_names.h"
 
 #define NOTES_MAX 1000
@@ -59,6 +60,8 @@ static void process_summary_free(struct process_summary *process)
 	phase_times_clear(&process->phases);
 	frame_times_clear(&process->frames);
 	gpu_times_clear(&process->gpu);
+	idle_times_clear(&process->idle);
+	cpu_times_clear(&process->cpu);
 	memory_use_clear(&process->memory);
 	nccl_use_clear(&process->nccl);
 	table_clear(&process->places, NULL);
@@ -80,6 +83,8 @@ void summary_free(struct summary *summary)
 	vector_free(&summary->processes);
 	vector_free(&summary->notes);
 	lateness_clear(&summary->lateness);
+	vector_free(&summary->findings);
+	cpu_times_clear(&summary->only_sampled_cpu);
 	frame_index_free(summary->frames);
 	table_clear(&summary->live, NULL);
 	free(summary);
@@ -116,6 +121,12 @@ static int process_begin(struct summary *summary, const struct process *from)
 	nccl_use_begin(&process->nccl, &process->process, summary->live.count + 1);
 	process->gpu.covered = frame_index_covered(summary->frames, from);
 	process->gpu.frames = frame_index_main(summary->frames, from);
+	idle_times_begin(&process->idle, from,
+			 &(struct idle_options){ .info = &summary->info,
+						 .covered = process->gpu.covered,
+						 .from_ns = summary->from_ns,
+						 .to_ns = summary->to_ns,
+						 .processes = &summary->live.count });
 	for (size_t i = 0; series && i < series->count; i++)
 		process->earliest_ns =
 			MIN(process->earliest_ns, series->items[i]->frames.items[0].from_ns);
@@ -322,6 +333,11 @@ static int process_end(const struct summary *summary, struct process_summary *pr
 	return phase_times_finish(&process->phases) ?: frame_times_finish(&process->frames);
 }
 
+static struct process_summary *process_of(void *summary, const struct process *process)
+{
+	return table_get(&((struct summary *)summary)->live, process->serial);
+}
+
 static int add_item(struct summary *summary, const struct item *item)
 {
 	switch (item->type) {
@@ -338,6 +354,9 @@ static int add_item(struct summary *summary, const struct item *item)
 	case ITEM_NCCL:
 		return add_nccl_call(summary, table_get(&summary->live, item->process->serial),
 				     &item->call);
+	case ITEM_SAMPLE:
+		return cpu_times_add(&process_of(summary, item->process)->cpu, &item->sample,
+				     summary->from_ns, summary->to_ns);
 	case ITEM_NOTE:
 		return add_note(summary, item->note);
 	case ITEM_PROCESS_END:
@@ -348,11 +367,6 @@ static int add_item(struct summary *summary, const struct item *item)
 	}
 }
 
-static struct process_summary *process_of(void *summary, const struct process *process)
-{
-	return table_get(&((struct summary *)summary)->live, process->serial);
-}
-
 static int on_item(void *context, const struct item *item)
 {
 	int error = item->type == ITEM_PROCESS ? process_begin(context, item->process) : 0;
@@ -361,6 +375,8 @@ static int on_item(void *context, const struct item *item)
 		error = memory_use_observe(&process_of(context, item->process)->memory, item);
 	if (!error && item->process)
 		error = nccl_use_observe(&process_of(context, item->process)->nccl, item);
+	if (!error && item->process)
+		error = idle_times_add_item(&process_of(context, item->process)->idle, item);
 	return error ?: add_item(context, item);
 }
 
@@ -372,6 +388,7 @@ static int on_call(void *context, const struct item *item, const struct origin *
 		       phase_times_add_call(&process->phases, &item->call, origin)   ?:
 		       memory_use_add_call(&process->memory, item->tid, &item->call) ?:
 		       nccl_use_add_call(&process->nccl, item)			     ?:
+		       idle_times_add_call(&process->idle, item, origin)	     ?:
 		       frame_times_add_call(&process->frames, &item->call, origin);
 }
 
@@ -381,13 +398,14 @@ static int on_phase(void *context, const struct process *process, const struct r
 	return phase_times_add_range(&process_of(context, process)->phases, range);
 }
 
-static int on_self_time(void *context, const struct process *owner, const struct phase *phase,
-			int64_t from_ns, int64_t to_ns)
+static int on_self_time(void *context, const struct process *owner, uint32_t tid,
+			const struct phase *phase, int64_t from_ns, int64_t to_ns)
 {
 	struct process_summary *process = process_of(context, owner);
 
 	return phase_times_add_self(&process->phases, phase, to_ns - from_ns)			?:
 		       occupations_add_phase(&process->nccl.occupations, phase, from_ns, to_ns) ?:
+		       idle_times_add_phase(&process->idle, tid, phase, from_ns, to_ns)		?:
 		       frame_times_add_self(&process->frames, phase, from_ns, to_ns);
 }
 
@@ -410,9 +428,10 @@ static int on_slice(void *context, const struct process *owner, const struct gpu
 				       activity->end_ns - activity->start_ns, slice->origin };
 
 	add_span(process, activity->start_ns, activity->end_ns);
-	return gpu_times_add(&process->gpu, slice)		 ?:
-		       nccl_use_add_slice(&process->nccl, slice) ?:
-								   add_gpu_time(process, &time);
+	return gpu_times_add(&process->gpu, slice)		   ?:
+		       nccl_use_add_slice(&process->nccl, slice)   ?:
+		       idle_times_add_slice(&process->idle, slice) ?:
+								     add_gpu_time(process, &time);
 }
 
 static int on_timer(void *context, const struct process *owner, const struct gpu_timer *timer)
@@ -439,7 +458,12 @@ static int on_timer(void *context, const struct process *owner, const struct gpu
 static int on_pending(void *context, const struct process *owner, const struct gpu_pending *span)
 {
 	arrivals_add_pending(&process_of(context, owner)->nccl.arrivals, span);
-	return 0;
+	return idle_times_add_pending(&process_of(context, owner)->idle, span);
+}
+
+static void on_drained(void *context, const struct process *owner, int64_t time_ns)
+{
+	idle_times_add_drain(&process_of(context, owner)->idle, time_ns);
 }
 
 static int on_unplaced(void *context, const struct process *owner, enum unplaced_reason reason)
@@ -480,6 +504,7 @@ int summary_new(struct capture_reader *reader, struct summary **result)
 		.timer = on_timer,
 		.pending = on_pending,
 		.slice = on_slice,
+		.drained = on_drained,
 		.unplaced = on_unplaced,
 		.context = summary,
 		.ranges = { .phase = on_phase,
@@ -495,6 +520,7 @@ int summary_new(struct capture_reader *reader, struct summary **result)
 	summary->info = *capture_reader_info(reader);
 	summary->survey = *chunk_file_survey(capture_reader_chunks(reader));
 	summary->earliest_ns = summary->info.start_ns;
+	capture_reader_window(reader, &summary->from_ns, &summary->to_ns);
 	error = frame_index_new(reader, &summary->frames) ?:
 			timeline_replay(reader, summary->frames, &sink);
 	vector_for_each(process, &summary->processes) {
@@ -506,6 +532,8 @@ int summary_new(struct capture_reader *reader, struct summary **result)
 	vector_sort(&summary->processes, process_compare);
 	error = error ?: only_sampled_set_apart(summary);
 	error = error ?: lateness_find(summary, &summary->lateness);
+	error = error ?: idle_findings_offer(summary);
+	findings_rank(&summary->findings);
 	if (error)
 		summary_free(summary);
 	else

@@ -1,9 +1,12 @@
 /* The totals of a capture, per process. */
 #pragma once
 
+#include "analysis/cpu_times.h"
 #include "analysis/durations.h"
+#include "analysis/findings.h"
 #include "analysis/frame_times.h"
 #include "analysis/gpu_times.h"
+#include "analysis/idle_times.h"
 #include "analysis/lateness.h"
 #include "analysis/memory_use.h"
 #include "analysis/phase_times.h"
@@ -62,6 +65,8 @@ struct process_summary {
 	struct phase_times phases;
 	struct frame_times frames;
 	struct gpu_times gpu;
+	struct idle_times idle;
+	struct cpu_times cpu;
 	struct memory_use memory;
 	struct nccl_use nccl;
 
@@ -78,17 +83,30 @@ struct summary {
 	struct capture_info info;
 	struct chunk_survey survey;
 	int64_t earliest_ns; /* of anything on the timeline */
+	int64_t from_ns;     /* the reader's window, to which idle and CPU times keep exactly */
+	int64_t to_ns;
 	uint64_t calls;
 	uint64_t markers;
 	uint64_t lost;
 	struct frame_index *frames;
 	VECTOR(struct process_summary *) processes;    /* by calls, the most first */
 	VECTOR(struct process_summary *) only_sampled; /* those with no call and no marker */
+	struct cpu_times only_sampled_cpu;	       /* of them all */
 	struct lateness lateness;
 	VECTOR(char *) notes;
+	finding_list findings; /* ranked */
 	struct table live;
 };
 
 /* Reads the whole capture. The summary points into @reader, so free it first. */
 int summary_new(struct capture_reader *reader, struct summary **summary);
 void summary_free(struct summary *summary);
+
+/* Counts through @processes and then @only_sampled; NULL after the last. */
+static inline struct process_summary *summary_process_at(const struct summary *summary, size_t at)
+{
+	if (at < summary->processes.count)
+		return summary->processes.items[at];
+	at -= summary->processes.count;
+	return at < summary->only_sampled.count ? summary->only_sampled.items[at] : NULL;
+}

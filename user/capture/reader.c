@@ -26,7 +26,8 @@ struct capture_reader {
 	struct chunk_file *chunks;
 	struct capture_info info;
 	uint32_t version;
-	int64_t to_ns; /* of the window */
+	int64_t from_ns; /* of the window */
+	int64_t to_ns;
 	struct roster roster;
 	struct segment segment;
 	struct dictionary *own_dictionary;
@@ -337,9 +338,16 @@ void capture_reader_rewind(struct capture_reader *reader)
 
 void capture_reader_narrow(struct capture_reader *reader, int64_t from_ns, int64_t to_ns)
 {
+	reader->from_ns = from_ns;
 	reader->to_ns = to_ns;
 	chunk_file_narrow(reader->chunks, from_ns, to_ns);
 	capture_reader_rewind(reader);
+}
+
+void capture_reader_window(const struct capture_reader *reader, int64_t *from_ns, int64_t *to_ns)
+{
+	*from_ns = reader->from_ns;
+	*to_ns = reader->to_ns;
 }
 
 static int capture_reader_begin(struct capture_reader *reader)
@@ -364,6 +372,7 @@ int capture_reader_new_with(int descriptor, const char *path, struct dictionary 
 
 	if (!reader)
 		return -ENOMEM;
+	reader->to_ns = INT64_MAX;
 	reader->own_dictionary = dictionary ? NULL : dictionary_new(true);
 	reader->segment.dictionary = dictionary ?: reader->own_dictionary;
 	error = reader->segment.dictionary ? chunk_file_new(descriptor, path, &reader->chunks) :

@@ -36,6 +36,8 @@ void capture_reader_rewind(struct capture_reader *reader);
  * needs: the cost goes by the window. A process then looks as if it had been attached to late.
  */
 void capture_reader_narrow(struct capture_reader *reader, int64_t from_ns, int64_t to_ns);
+/* Gives that time back; all time, if it was not narrowed. */
+void capture_reader_window(const struct capture_reader *reader, int64_t *from_ns, int64_t *to_ns);
 
 /* Returns 0, or an error that stops the reading. */
 typedef int item_visitor(void *context, const struct item *item);

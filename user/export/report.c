@@ -8,6 +8,7 @@
 #include "base/result_names.h"
 #include "base/text.h"
 #include "export/names.h"
+#include "export/report_findings.h"
 #include "export/report_memory.h"
 #include "export/report_nccl.h"
 #include "export/report_page.h"
@@ -187,6 +188,8 @@ static void process_write(struct report *report, const struct summary *summary,
 		text_duration((double)(process->to_ns - process->from_ns)).text);
 	windows_write(report, process);
 	report_steps(report, process);
+	report_idle(report, process);
+	report_cpu(report, process);
 	report_gpu(report, process);
 	calls_write(report, process);
 	if (!process->gpu.kernels.count || (process->timers && !report->options->brief))
@@ -243,11 +246,13 @@ int report_write(FILE *out, const struct summary *summary, const struct report_o
 		text_duration((double)(summary->survey.to_ns - summary->survey.from_ns)).text,
 		date);
 	report_line(&report, summary->info.host, SIZE_MAX);
+	report_findings(&report, summary);
 	report_lateness(&report, &summary->lateness);
 	for (size_t i = 0; i < shown; i++)
 		process_write(&report, summary, summary->processes.items[i]);
 	if (shown < count)
 		fprintf(out, "\n... and %s more processes\n", text_count(count - shown).text);
+	report_other_cpu(&report, summary);
 	notes_write(&report, summary);
 	if (report.shortened) {
 		fputs("Everything in full: bpftrace-gpu report ", out);

@@ -68,6 +68,9 @@ static int stream_close(struct streams *streams, struct stream *stream, int64_t 
 
 	stream_track(streams, stream);
 	error = span_close(streams, &stream->pending, to_ns, unfinished, stream);
+	if (stream->seen_from_ns != NOT_OPEN && !--streams->busy && !unfinished &&
+	    streams->sink->drained)
+		streams->sink->drained(streams->sink->context, streams->process, to_ns);
 	stream->has_unseen_work = false;
 	stream->seen_from_ns = NOT_OPEN;
 	stream->work_reported = stream->work_submitted;

@@ -26,6 +26,7 @@ struct range_thread {
 	VECTOR(struct open_range *) stack;
 	size_t ignored;			  /* pushes past the limit, whose pops are still to come */
 	const struct open_range *started; /* its latest overlapping range, while that is open */
+	uint32_t tid;
 	int64_t since_ns;
 	int64_t busy_until_ns; /* the end of its last call */
 };
@@ -104,8 +105,8 @@ static int thread_account(const struct ranges *ranges, struct range_thread *thre
 	thread->since_ns = MAX(from_ns, MAX(time_ns, ranges->start_ns));
 	if (!phase || !ranges->sink->self_time)
 		return 0;
-	return ranges->sink->self_time(ranges->sink->context, ranges->process, phase, from_ns,
-				       thread->since_ns);
+	return ranges->sink->self_time(ranges->sink->context, ranges->process, thread->tid, phase,
+				       from_ns, thread->since_ns);
 }
 
 /* The same for a begin and its end. */
@@ -182,6 +183,7 @@ static int phase_begin(struct ranges *ranges, const struct item *item)
 
 	if (!thread)
 		return -ENOMEM;
+	thread->tid = item->tid;
 	if (marker->flags & MARKER_TOO_DEEP)
 		return anomaly_count(ranges, ANOMALY_TOO_DEEP);
 	if (nests ? thread->stack.count >= NESTED_MAX :

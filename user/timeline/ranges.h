@@ -32,8 +32,8 @@ struct range_sink {
 	int (*phase)(void *context, const struct process *process, const struct range *range);
 	int (*frame)(void *context, const struct process *process, const struct range *range);
 	/* Time that a thread spent in @phase and in none inside it. */
-	int (*self_time)(void *context, const struct process *process, const struct phase *phase,
-			 int64_t from_ns, int64_t to_ns);
+	int (*self_time)(void *context, const struct process *process, uint32_t tid,
+			 const struct phase *phase, int64_t from_ns, int64_t to_ns);
 	void (*anomaly)(void *context, const struct process *process, enum anomaly anomaly);
 	void *context;
 };

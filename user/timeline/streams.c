@@ -325,8 +325,10 @@ int streams_add_unseen(struct streams *streams, struct stream *stream, int64_t t
 int streams_add_work(struct streams *streams, struct stream *stream, const struct item *call)
 {
 	stream_open(stream, call->call.start_ns);
-	if (stream->seen_from_ns == NOT_OPEN)
+	if (stream->seen_from_ns == NOT_OPEN) {
 		stream->seen_phase = streams->phase;
+		streams->busy++;
+	}
 	stream->seen_from_ns = MIN(stream->seen_from_ns, call->call.start_ns);
 	return stream_append_call(streams, stream, call, stream->tail, NODE_WORK);
 }

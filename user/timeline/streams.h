@@ -41,6 +41,7 @@ struct streams {
 	struct table by_handle;
 	struct table captures;	/* that are open */
 	struct open_span blind; /* work that no synchronisation can be shown to cover */
+	uint32_t busy;		/* streams that hold work which we saw */
 	uint32_t tracks_used;
 };
 

@@ -58,6 +58,12 @@ static void model_free(void *pointer)
 	free(model);
 }
 
+bool timeline_sees_all_work(const struct capture_info *info)
+{
+	/* cuBLAS and its like hold private runtimes, and show only in the driver. */
+	return (info->groups & GROUPS_WITH_WORK) == GROUPS_WITH_WORK && (info->apis & API_DRIVER);
+}
+
 int64_t timeline_floor(const struct capture_info *info)
 {
 	return MAX(info->start_ns - LOOK_BACK_NS, 0);
@@ -122,9 +128,7 @@ static int model_begin(struct timeline *timeline, const struct process *process)
 	model->ranges = ranges_new(process, info, &timeline->sink.ranges);
 	if (!model->ranges)
 		return -ENOMEM;
-	/* cuBLAS and its like hold private runtimes, and show only in the driver. */
-	model->timers.sees_all_work =
-		(info->groups & GROUPS_WITH_WORK) == GROUPS_WITH_WORK && (info->apis & API_DRIVER);
+	model->timers.sees_all_work = timeline_sees_all_work(info);
 	if (!model->timers.sees_all_work)
 		pending_go_blind(&model->streams, info->start_ns);
 	if (!process->attached_ns)

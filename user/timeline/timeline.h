@@ -119,6 +119,8 @@ struct timeline_sink {
 	void *context;
 	int (*call)(void *context, const struct item *call, const struct origin *origin);
 	int (*slice)(void *context, const struct process *process, const struct gpu_slice *slice);
+	/* A call has just proved that all the work which we saw is done. */
+	void (*drained)(void *context, const struct process *process, int64_t time_ns);
 	struct range_sink ranges; /* frames are in the index */
 	/* timeline_replay() may call these on several threads, as capture_reader_share() says. */
 	bool shared;
@@ -133,6 +135,9 @@ void timeline_free(struct timeline *timeline);
 
 /* Items must be as a capture reader gives them. */
 int timeline_observe(struct timeline *timeline, const struct item *item);
+
+/* Whether every call that gives a GPU work was traced. */
+bool timeline_sees_all_work(const struct capture_info *info);
 
 /* Nothing that began before this is drawn, though the program says that it did. */
 int64_t timeline_floor(const struct capture_info *info);
