@@ -115,7 +115,7 @@ static struct call call_of(const struct trial_call *made)
 
 	if (made->action >= KERNEL)
 		call.kernel = &kernels[made->action % KERNELS_MAX];
-	call.kernel->index = made->action % KERNELS_MAX;
+	kernels[made->action % KERNELS_MAX].index = made->action % KERNELS_MAX;
 	if (made->action <= DOWNLOAD)
 		call_set(&call, FIELD_DIRECTION,
 			 made->action == UPLOAD ? DIRECTION_HTOD : DIRECTION_DTOH);
