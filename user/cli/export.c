@@ -7,8 +7,58 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/stored.h"
+#include "cli/window_options.h"
 
-static int export_run(const char *capture, const struct output_name *name, bool replace)
+struct export_options {
+	const char *capture;
+	struct output_name name;
+	bool replace;
+	struct window_options window;
+};
+
+static void export_tell(const struct export_options *options, const struct chunk_survey *survey,
+			const struct trace_totals *totals)
+{
+	if (!survey->finished)
+		log_message(
+			"%s is unfinished: the tracer was killed or is still running, or the file was "
+			"truncated.\nIt is exported as far as it goes.",
+			options->capture);
+	if (totals->lost)
+		log_message("%s events were lost in recording; the trace shows where.",
+			    text_count(totals->lost).text);
+	if (!totals->slices && (options->window.from_ns || options->window.to_ns))
+		log_message("nothing was recorded in that window.\n"
+			    "See where there is something with bpftrace-gpu view %s.",
+			    options->capture);
+	stored_say_how_to_open(&options->name);
+}
+
+static int export_stored(const struct export_options *options, const struct stored *stored,
+			 struct output_file *file)
+{
+	const struct chunk_survey *survey =
+		chunk_file_survey(capture_reader_chunks(stored->reader));
+	struct export_request request = { .format = options->name.format };
+	struct trace_totals totals = {};
+	const struct trace_options *choice = &request.choice;
+	int error =
+		window_options_resolve(&options->window, survey, options->capture, &request.choice);
+	/* Before the wait, where we can tell. */
+	const bool has_warned =
+		!error && !choice->from_ns && !choice->to_ns && !choice->pid_count &&
+		stored_warn_of_size(options->capture, request.format, survey->calls);
+
+	error = error ?: export_write(stored->reader, &request, file, &totals);
+	if (!error && !has_warned)
+		stored_warn_of_size(options->capture, request.format, totals.slices);
+	if (!error)
+		export_tell(options, survey, &totals);
+	trace_totals_clear(&totals);
+	return error;
+}
+
+static int export_run(const struct export_options *options)
 {
 	struct stored stored = { .descriptor = -1 };
 	struct output_file *file = NULL;
@@ -16,52 +66,54 @@ static int export_run(const char *capture, const struct output_name *name, bool 
 
 	interrupt_catch();
 	signal(SIGXFSZ, SIG_IGN);
-	error = output_file_new(name->path, replace, &file) ?:
-			stored_open(&stored, capture)	    ?:
-			stored_export(&stored, file, name->format, 0);
-	if (!error && !stored.summary->survey.finished)
-		log_message(
-			"%s is unfinished: the tracer was killed or is still running, or the file was "
-			"truncated.\nIt is exported as far as it goes.",
-			capture);
-	if (!error && stored.summary->lost)
-		log_message("%s events were lost in recording; the trace shows where.",
-			    text_count(stored.summary->lost).text);
-	if (!error)
-		stored_say_how_to_open(&stored, name->path);
+	error = export_file_new(options->name.path, options->name.format, options->replace, &file) ?:
+			stored_open_unread(&stored, options->capture) ?:
+			export_stored(options, &stored, file);
 	stored_close(&stored);
 	output_file_free(file);
 	return error;
 }
 
-int command_export(int argc, char **argv)
+static int export_parse_and_run(int argc, char **argv, struct export_options *options)
 {
-	static const struct option options[] = {
+	static const struct option known[] = {
 		{ "output", required_argument, NULL, 'o' },
 		{ "force", no_argument, NULL, 'f' },
 		{ "help", no_argument, NULL, 'h' },
+		WINDOW_OPTIONS,
 		{},
 	};
 	const char *pattern = NULL;
-	struct output_name name;
-	bool replace = false;
-	int found;
+	int found, status = 0;
 
-	while ((found = getopt_long(argc, argv, ":o:fh", options, NULL)) != -1) {
-		if (found == 'o') {
+	while (!status && (found = getopt_long(argc, argv, ":o:fh", known, NULL)) != -1) {
+		if (found == 'o')
 			pattern = optarg;
-		} else if (found == 'f') {
-			replace = true;
-		} else {
+		else if (found == 'f')
+			options->replace = true;
+		else if (window_has_option(found))
+			status = window_options_take(&options->window, found, optarg);
+		else
 			return usage_other_option(found, argv);
-		}
 	}
+	if (status)
+		return status;
 	if (optind != argc - 1 || !pattern)
 		return usage_error(
 			"export takes one capture and an output: bpftrace-gpu export NAME.bgt -o NAME.json");
-	if (output_name_parse(pattern, getpid(), &name))
+	if (output_name_parse(pattern, getpid(), &options->name))
 		return EXIT_USAGE;
-	if (name.format == FORMAT_CAPTURE)
-		return usage_error("export writes .json or .json.gz; to copy a capture, use cp.");
-	return exit_status(export_run(argv[optind], &name, replace));
+	if (options->name.format == FORMAT_CAPTURE)
+		return usage_error("export writes " EXPORT_ENDINGS "; to copy a capture, use cp.");
+	options->capture = argv[optind];
+	return exit_status(export_run(options));
+}
+
+int command_export(int argc, char **argv)
+{
+	struct export_options options = {};
+	const int status = export_parse_and_run(argc, argv, &options);
+
+	window_options_clear(&options.window);
+	return status;
 }

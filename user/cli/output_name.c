@@ -66,7 +66,7 @@ int output_name_parse(const char *pattern, pid_t pid, struct output_name *name)
 		snprintf(name->stem, sizeof(name->stem), "%.*s", (int)(length - size), name->path);
 		return 0;
 	}
-	return usage_error(
-		"-o: cannot tell the format of '%s'.\nEnd the name with .json, .json.gz or .bgt.",
-		pattern);
+	return usage_error("-o: cannot tell the format of '%s'.\nEnd the name with " EXPORT_ENDINGS
+			   " or .bgt.",
+			   pattern);
 }

@@ -9,6 +9,10 @@
 #include "base/log.h"
 #include "base/text.h"
 
+#define BROWSER_JSON_SLICES_MAX (2ULL * BROWSER_CALLS_MAX)
+/* Protobuf is a quarter of the size. */
+#define BROWSER_PROTOBUF_SLICES_MAX (4 * BROWSER_JSON_SLICES_MAX)
+
 static int stored_read(struct stored *stored, int descriptor, const char *path)
 {
 	*stored = (struct stored){ .descriptor = descriptor };
@@ -18,18 +22,23 @@ static int stored_read(struct stored *stored, int descriptor, const char *path)
 			"cannot open %s: %s.\nGive the .bgt file that was written beside the trace, "
 			"as the user who recorded it.",
 			path, strerror(errno));
-	return capture_reader_new(descriptor, path, &stored->reader) ?:
-		       summary_new(stored->reader, &stored->summary);
+	return capture_reader_new(descriptor, path, &stored->reader);
 }
 
-int stored_open(struct stored *stored, const char *path)
+int stored_open_unread(struct stored *stored, const char *path)
 {
 	return stored_read(stored, open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), path);
 }
 
+int stored_open(struct stored *stored, const char *path)
+{
+	return stored_open_unread(stored, path) ?: summary_new(stored->reader, &stored->summary);
+}
+
 int stored_adopt(struct stored *stored, int descriptor, const char *path)
 {
-	return stored_read(stored, fcntl(descriptor, F_DUPFD_CLOEXEC, 0), path);
+	return stored_read(stored, fcntl(descriptor, F_DUPFD_CLOEXEC, 0), path) ?:
+		       summary_new(stored->reader, &stored->summary);
 }
 
 void stored_close(struct stored *stored)
@@ -41,7 +50,7 @@ void stored_close(struct stored *stored)
 }
 
 int stored_export(const struct stored *stored, struct output_file *file, enum output_format format,
-		  int64_t from_ns)
+		  int64_t from_ns, uint64_t *slices)
 {
 	const struct export_request request = {
 		.format = format,
@@ -51,15 +60,28 @@ int stored_export(const struct stored *stored, struct output_file *file, enum ou
 	struct trace_totals totals;
 	const int error = export_write(stored->reader, &request, file, &totals);
 
+	*slices = totals.slices;
 	trace_totals_clear(&totals);
 	return error;
 }
 
-void stored_say_how_to_open(const struct stored *stored, const char *path)
+bool stored_warn_of_size(const char *capture, enum output_format format, uint64_t slices)
 {
-	printf("Trace: %s (open it at https://ui.perfetto.dev)\n", path);
-	if (stored->summary->survey.calls > 2ULL * BROWSER_CALLS_MAX)
-		printf("With %s events it may be too large for a browser: load it with Perfetto's "
-		       "trace_processor --httpd.\n",
-		       text_count(stored->summary->survey.calls).text);
+	const bool is_json = format == FORMAT_JSON || format == FORMAT_JSON_GZIP;
+
+	if (!(is_json && slices > BROWSER_JSON_SLICES_MAX) &&
+	    !(format == FORMAT_PROTOBUF && slices > BROWSER_PROTOBUF_SLICES_MAX))
+		return false;
+	log_message("with %s slices, the trace is likely too large for a browser.\n"
+		    "Export a window of it (--from 10s --to 12s) or one process (--pid)%s,\n"
+		    "look at all of it with bpftrace-gpu view %s,\n"
+		    "or load it with Perfetto's trace_processor --httpd.",
+		    text_count(slices).text, is_json ? ", export the smaller .pftrace" : "",
+		    capture);
+	return true;
+}
+
+void stored_say_how_to_open(const struct output_name *name)
+{
+	printf("Trace: %s (%s)\n", name->path, format_advice(name->format));
 }

@@ -160,23 +160,6 @@ static int take_coverage(struct trace_builder *builder, struct built_process *pr
 			coverage->from_ns, coverage->to_ns, NULL);
 }
 
-static int take_state(struct trace_builder *builder, struct built_process *process,
-		      const struct item *item)
-{
-	const struct state_span *span = &item->state;
-
-	if (!window_meets(builder, span->from_ns, span->to_ns))
-		return 0;
-	arguments_begin(builder);
-	return slice_emit(builder, state_track(builder, process, item->tid),
-			  &(struct trace_slice){ .category = CATEGORY_STATE,
-						 .name = trace_text_lasting(
-							 &builder->texts, state_names[span->state]),
-						 .from_ns = span->from_ns,
-						 .to_ns = span->to_ns,
-						 .state = span });
-}
-
 static int take_sample(struct trace_builder *builder, struct built_process *process,
 		       const struct item *item)
 {
@@ -192,28 +175,45 @@ static int take_sample(struct trace_builder *builder, struct built_process *proc
 		       builder->sink.sample(builder->sink.context, &thread->track, sample);
 }
 
+static enum trace_category call_category(const struct call *call)
+{
+	if (call->kind->api == API_NCCL)
+		return CATEGORY_NCCL;
+	return call->kind->api == API_RUNTIME ? CATEGORY_RUNTIME : CATEGORY_DRIVER;
+}
+
 static int take_call(void *context, const struct item *item, const struct origin *origin)
 {
 	struct trace_builder *builder = context;
 	const struct call *call = &item->call;
-	struct built_process *process;
+	struct built_process *process = built_process_of(builder, item->process);
+	struct built_track *thread = thread_track(builder, process, item->tid);
 
+	if (!thread)
+		return -ENOMEM;
+	thread->is_caller = true;
 	if (!window_meets(builder, call->start_ns, call->end_ns))
 		return 0;
-	process = built_process_of(builder, item->process);
 	builder_reach(builder, call->start_ns);
 	if (arguments_begin(builder)) {
 		arguments_add_call(&builder->arguments, &builder->texts, call);
 		arguments_add_origin(builder, process, origin);
 	}
-	return slice_emit(builder, thread_track(builder, process, item->tid),
+	return slice_emit(builder, thread,
 			  &(struct trace_slice){
-				  .category = call->kind->api == API_RUNTIME ? CATEGORY_RUNTIME :
-									       CATEGORY_DRIVER,
+				  .category = call_category(call),
 				  .name = trace_text_lasting(&builder->texts, call->kind->name),
 				  .from_ns = call->start_ns,
 				  .to_ns = call->end_ns,
 				  .call = call });
+}
+
+static int take_nccl(struct trace_builder *builder, const struct item *item)
+{
+	const struct frame_series *frames = frame_index_main(builder->frames, item->process);
+
+	return take_call(builder, item,
+			 &(struct origin){ frame_series_find(frames, item->call.start_ns), NULL });
 }
 
 static int take_note(struct trace_totals *totals, const char *text)
@@ -240,16 +240,16 @@ static int process_begin(struct trace_builder *builder, const struct process *fr
 	struct built_process *process;
 
 	process_name(from, name);
-	process = built_process_new(builder, from, name);
+	process = built_process_new(builder, from, name, from->host);
 	if (!process || table_put(&builder->processes, from->serial, process)) {
 		built_process_free(process);
 		return -ENOMEM;
 	}
-	builder->totals->processes++;
 	process->gpu.covered = frame_index_covered(builder->frames, from);
 	if (process->gpu.covered && builder->sink.wants_arguments)
 		process->gpu.frames = frame_index_main(builder->frames, from);
-	return 0;
+	return table_put(&builder->pids_seen, from->pid, builder) ?:
+		       table_put(&builder->pids_seen, from->shown_pid, builder);
 }
 
 static int process_finish(struct trace_builder *builder, struct built_process *process,
@@ -266,7 +266,9 @@ static int process_finish(struct trace_builder *builder, struct built_process *p
 
 static int process_end(struct trace_builder *builder, struct built_process *process, int64_t end_ns)
 {
-	const int error = frames_emit(builder, process) ?: process_finish(builder, process, end_ns);
+	const int error = frames_emit(builder, process)		  ?:
+				  states_finish(builder, process) ?:
+				  process_finish(builder, process, end_ns);
 
 	builder->last_process = NULL;
 	built_process_free(table_remove(&builder->processes, process->shown.process->serial));
@@ -292,7 +294,9 @@ static int take_item(void *context, const struct item *item)
 	case ITEM_COVERAGE:
 		return take_coverage(builder, process, &item->coverage);
 	case ITEM_STATE:
-		return take_state(builder, process, item);
+		return trace_take_state(builder, process, item);
+	case ITEM_NCCL:
+		return take_nccl(builder, item);
 	case ITEM_SAMPLE:
 		return take_sample(builder, process, item);
 	case ITEM_READING:
@@ -364,7 +368,11 @@ int trace_run(struct capture_reader *reader, const struct frame_index *frames,
 	error = builder_replay(&builder, reader);
 	table_for_each(entry, &builder.devices)
 		error = error ?: process_finish(&builder, entry->value, end_ns);
-	error = error ?: builder.texts.error;
+	for (size_t i = options->pid_count; i--;)
+		if (!table_get(&builder.pids_seen, options->pids[i]))
+			totals->absent_pid = options->pids[i];
+	error = error ?: totals->absent_pid ? -ESRCH : builder.texts.error;
+	table_clear(&builder.pids_seen, NULL);
 	table_clear(&builder.processes, built_process_free);
 	table_clear(&builder.devices, built_process_free);
 	table_clear(&builder.tid_holders, NULL);

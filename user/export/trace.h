@@ -13,6 +13,7 @@ struct trace_process {
 	uint32_t index; /* dense, from 0 */
 	uint32_t pid;	/* shared only by the images that one process went through */
 	const char *name;
+	const char *host;	       /* empty but in a merged capture */
 	const struct process *process; /* NULL for a device */
 	void *user;		       /* the sink's own; NULL at first */
 };
@@ -102,7 +103,7 @@ struct trace_value {
 /* Of the part of the capture that was read. */
 struct trace_totals {
 	int64_t earliest_ns; /* of the capture's start and all that began before it */
-	uint64_t processes;  /* that the options chose, with or without tracks */
+	uint32_t absent_pid; /* one that was asked for, when the run fails with -ESRCH */
 	uint64_t slices;
 	uint64_t lost;
 	uint64_t dropped;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/nccl_types.h"
 #include "base/result_names.h"
 #include "export/names.h"
 
@@ -13,15 +14,43 @@ const uint8_t trace_key_types[TRACE_KEY_COUNT] = { TRACE_KEYS(TYPE_OF) };
 
 /* A field with no key is a part of the one before it. */
 static const uint8_t field_keys[FIELD_COUNT] = {
-	[FIELD_STREAM] = ARGUMENT_CUDA_STREAM, [FIELD_EVENT] = ARGUMENT_EVENT,
-	[FIELD_BYTES] = ARGUMENT_BYTES,	       [FIELD_DIRECTION] = ARGUMENT_DIRECTION,
-	[FIELD_POINTER] = ARGUMENT_POINTER,    [FIELD_FLAGS] = ARGUMENT_FLAGS,
-	[FIELD_GRID_X] = ARGUMENT_GRID,	       [FIELD_BLOCK_X] = ARGUMENT_BLOCK,
-	[FIELD_SHARED] = ARGUMENT_SHARED,      [FIELD_START_EVENT] = ARGUMENT_START_EVENT,
-	[FIELD_ELAPSED] = ARGUMENT_ELAPSED,    [FIELD_GRAPH] = ARGUMENT_GRAPH,
-	[FIELD_CONTEXT] = ARGUMENT_CONTEXT,    [FIELD_DEVICE] = ARGUMENT_DEVICE,
+	[FIELD_STREAM] = ARGUMENT_CUDA_STREAM,
+	[FIELD_EVENT] = ARGUMENT_EVENT,
+	[FIELD_BYTES] = ARGUMENT_BYTES,
+	[FIELD_DIRECTION] = ARGUMENT_DIRECTION,
+	[FIELD_POINTER] = ARGUMENT_POINTER,
+	[FIELD_FLAGS] = ARGUMENT_FLAGS,
+	[FIELD_GRID_X] = ARGUMENT_GRID,
+	[FIELD_BLOCK_X] = ARGUMENT_BLOCK,
+	[FIELD_SHARED] = ARGUMENT_SHARED,
+	[FIELD_START_EVENT] = ARGUMENT_START_EVENT,
+	[FIELD_ELAPSED] = ARGUMENT_ELAPSED,
+	[FIELD_GRAPH] = ARGUMENT_GRAPH,
+	[FIELD_CONTEXT] = ARGUMENT_CONTEXT,
+	[FIELD_DEVICE] = ARGUMENT_DEVICE,
 	[FIELD_BATCH] = ARGUMENT_COUNT,
+	[FIELD_COMMUNICATOR] = ARGUMENT_COMMUNICATOR,
+	[FIELD_SEQUENCE] = ARGUMENT_SEQUENCE,
+	[FIELD_DATA_TYPE] = ARGUMENT_DATA_TYPE,
+	[FIELD_REDUCTION] = ARGUMENT_REDUCTION,
+	[FIELD_ROOT] = ARGUMENT_ROOT,
+	[FIELD_PEER] = ARGUMENT_PEER,
+	[FIELD_NEW_COMMUNICATOR] = ARGUMENT_NEW_COMMUNICATOR,
+	[FIELD_RANK] = ARGUMENT_RANK,
+	[FIELD_RANKS] = ARGUMENT_RANKS,
+	[FIELD_UNIQUE_ID] = ARGUMENT_COMMUNICATOR_ID,
+	[FIELD_COLOR] = ARGUMENT_COLOR,
+	[FIELD_HANDLE] = ARGUMENT_HANDLE,
 };
+
+static const struct trace_text *field_text(struct trace_texts *texts, enum call_field field,
+					   uint64_t value)
+{
+	if (field == FIELD_DIRECTION)
+		return trace_text_lasting(texts, direction_names[value]);
+	return trace_text_keep(texts, field == FIELD_DATA_TYPE ? nccl_type_name(value).text :
+								 nccl_reduction_name(value).text);
+}
 
 static void field_add(struct trace_arguments *arguments, struct trace_texts *texts,
 		      const struct call *call, enum call_field field)
@@ -43,7 +72,7 @@ static void field_add(struct trace_arguments *arguments, struct trace_texts *tex
 				call_has(call, field + i) ? call->fields[field + i] : 1;
 		break;
 	case TYPE_TEXT:
-		argument->text = trace_text_lasting(texts, direction_names[value]);
+		argument->text = field_text(texts, field, value);
 		break;
 	case TYPE_REAL:
 		argument->real = call_elapsed_ms(call);

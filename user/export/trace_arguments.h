@@ -20,10 +20,14 @@ enum trace_type {
 	KEY(BLOCK, "block", TRIPLE)                           \
 	KEY(BOUND, "bound", TEXT)                             \
 	KEY(BYTES, "bytes", UNSIGNED)                         \
+	KEY(COLOR, "color", SIGNED)                           \
+	KEY(COMMUNICATOR, "comm", HANDLE)                     \
+	KEY(COMMUNICATOR_ID, "comm_id", HANDLE)               \
 	KEY(CONTEXT, "context", HANDLE)                       \
 	KEY(CORRELATION, "correlation", UNSIGNED)             \
 	KEY(COUNT, "count", UNSIGNED)                         \
 	KEY(CUDA_STREAM, "cuda_stream", HANDLE)               \
+	KEY(DATA_TYPE, "datatype", TEXT)                      \
 	KEY(DEVICE, "device", SIGNED)                         \
 	KEY(DIRECTION, "direction", TEXT)                     \
 	KEY(DOMAIN, "domain", TEXT)                           \
@@ -36,17 +40,25 @@ enum trace_type {
 	KEY(FRAME, "frame", UNSIGNED)                         \
 	KEY(GRAPH, "graph", HANDLE)                           \
 	KEY(GRID, "grid", TRIPLE)                             \
+	KEY(HANDLE, "handle", HANDLE)                         \
 	KEY(IN_GRAPH, "graph", TRUE)                          \
 	KEY(INDEX, "index", UNSIGNED)                         \
 	KEY(KERNEL, "kernel", TEXT)                           \
 	KEY(LATEST, "latest_us", TIME)                        \
 	KEY(LOST, "lost", UNSIGNED)                           \
+	KEY(NEW_COMMUNICATOR, "new_comm", HANDLE)             \
 	KEY(OPERATIONS, "operations", UNSIGNED)               \
 	KEY(OPERATIONS_UNKNOWN, "operations", UNKNOWN)        \
+	KEY(PEER, "peer", SIGNED)                             \
 	KEY(PER_THREAD, "per_thread", TRUE)                   \
 	KEY(PHASE, "phase", TEXT)                             \
 	KEY(POINTER, "pointer", HANDLE)                       \
+	KEY(RANK, "rank", SIGNED)                             \
+	KEY(RANKS, "ranks", SIGNED)                           \
+	KEY(REDUCTION, "op", TEXT)                            \
 	KEY(RESULT, "result", TEXT)                           \
+	KEY(ROOT, "root", SIGNED)                             \
+	KEY(SEQUENCE, "seq", UNSIGNED)                        \
 	KEY(SHARED, "shared_mem", UNSIGNED)                   \
 	KEY(SOURCE, "source", TEXT)                           \
 	KEY(START_CORRELATION, "start_correlation", UNSIGNED) \

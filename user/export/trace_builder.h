@@ -14,7 +14,10 @@ struct built_track {
 	uint64_t version; /* what its name was made from */
 	bool is_shown;	  /* the sink has it */
 	void *room;
+	/* Of a thread. Its states wait until it has made a call; the last, for the rest of it. */
+	bool is_caller;
 	struct built_track *states;
+	VECTOR(struct state_span) waiting;
 	/* Of a counter. */
 	struct trace_value last;
 	bool has_last;
@@ -52,6 +55,7 @@ struct trace_builder {
 	struct table processes;	  /* by serial */
 	struct table devices;	  /* by the hash of their names */
 	struct table tid_holders; /* in a merged capture: the pid that has shown each tid */
+	struct table pids_seen;
 	struct built_process *last_process;
 	uint32_t process_count;
 	uint32_t track_count;
@@ -64,7 +68,8 @@ struct trace_builder {
 
 /* @process is NULL for a device. */
 struct built_process *built_process_new(struct trace_builder *builder,
-					const struct process *process, const char *name);
+					const struct process *process, const char *name,
+					const char *host);
 void built_process_free(void *process);
 
 static inline struct built_process *built_process_of(struct trace_builder *builder,
@@ -145,6 +150,11 @@ int trace_take_phase(void *builder, const struct process *process, const struct 
 int trace_take_marker(struct trace_builder *builder, struct built_process *process,
 		      const struct item *item);
 int frames_emit(struct trace_builder *builder, struct built_process *process);
+
+/* trace_states.c */
+int trace_take_state(struct trace_builder *builder, struct built_process *process,
+		     const struct item *item);
+int states_finish(struct trace_builder *builder, struct built_process *process);
 
 /* trace_counters.c. @process is NULL for a reading of a device. */
 int trace_take_reading(struct trace_builder *builder, struct built_process *process,

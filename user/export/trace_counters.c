@@ -68,7 +68,7 @@ static struct built_process *device_of(struct trace_builder *builder, const stru
 		return device;
 	snprintf(name, sizeof(name), "%.100s%s%s", counter->device[0] ? counter->device : "Host",
 		 counter->host[0] ? " on " : "", counter->host);
-	device = built_process_new(builder, NULL, name);
+	device = built_process_new(builder, NULL, name, counter->host);
 	if (device && !table_put(&builder->devices, key, device))
 		return device;
 	built_process_free(device);

@@ -8,11 +8,22 @@ enum output_format {
 	FORMAT_CAPTURE, /* no export */
 	FORMAT_JSON,
 	FORMAT_JSON_GZIP,
+	FORMAT_PROTOBUF,
+	FORMAT_OTF2,
 	FORMAT_COUNT
 };
 
+#define EXPORT_ENDINGS ".json, .json.gz, .pftrace, .otf2"
+
 /* ".json" */
 const char *format_ending(enum output_format format);
+
+/* "open it at https://ui.perfetto.dev" */
+const char *format_advice(enum output_format format);
+
+/* As output_file_new(), and refuses the other names that the format needs if they are taken. */
+int export_file_new(const char *path, enum output_format format, bool replace,
+		    struct output_file **file);
 
 struct export_request {
 	enum output_format format;

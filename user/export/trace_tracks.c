@@ -18,7 +18,8 @@ static uint32_t block_take(struct trace_builder *builder)
 }
 
 struct built_process *built_process_new(struct trace_builder *builder,
-					const struct process *process, const char *name)
+					const struct process *process, const char *name,
+					const char *host)
 {
 	struct built_process *built = calloc(1, sizeof(*built));
 
@@ -27,6 +28,7 @@ struct built_process *built_process_new(struct trace_builder *builder,
 	built->shown = (struct trace_process){
 		.pid = process ? process->shown_pid : block_take(builder),
 		.name = trace_text_mended(name),
+		.host = host ?: "",
 		.process = process,
 	};
 	if (built->shown.name)
@@ -41,6 +43,7 @@ static void track_free(void *pointer)
 
 	free((char *)track->track.name);
 	free(track->room);
+	vector_free(&track->waiting);
 	free(track);
 }
 
