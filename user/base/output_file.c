@@ -88,6 +88,17 @@ static void identity_restore(const struct identity *own)
 	syscall(SYS_setgroups, own->group_count, own->groups);
 }
 
+int as_sudo_caller(int (*work)(void *context), void *context)
+{
+	struct identity own;
+	int result;
+
+	identity_borrow(&own);
+	result = work(context);
+	identity_restore(&own);
+	return result;
+}
+
 static int refuse_existing(const struct output_file *file)
 {
 	return log_error(-EEXIST,
@@ -199,6 +210,11 @@ int output_file_descriptor(const struct output_file *file)
 const char *output_file_path(const struct output_file *file)
 {
 	return file->path;
+}
+
+bool output_file_replaces(const struct output_file *file)
+{
+	return file->replace;
 }
 
 static int output_file_rename(struct output_file *file)

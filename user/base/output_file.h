@@ -8,6 +8,9 @@
 /* Who called sudo. False when we are not root, or nobody did. */
 bool sudo_caller(uid_t *uid, gid_t *gid);
 
+/* Runs @work on this thread with that user's rights to files, and returns its result. */
+int as_sudo_caller(int (*work)(void *context), void *context);
+
 struct output_file;
 
 /*
@@ -20,6 +23,7 @@ void output_file_free(struct output_file *file);
 
 int output_file_descriptor(const struct output_file *file);
 const char *output_file_path(const struct output_file *file);
+bool output_file_replaces(const struct output_file *file);
 
 /* Gives the file its name, in one step. It stays open. */
 int output_file_publish(struct output_file *file);

@@ -73,7 +73,8 @@ static int recording_prepare(struct recording *recording)
 	if (!error && recording->name.format != FORMAT_CAPTURE) {
 		options->collector.snapshot_saved = snapshot_export;
 		options->collector.context = recording;
-		error = output_file_new(recording->name.path, options->store.replace, &export);
+		error = export_file_new(recording->name.path, recording->name.format,
+					options->store.replace, &export);
 		output_file_free(export);
 	}
 	return error ?: store_new(&options->store, &recording->store);
@@ -90,13 +91,16 @@ static int recording_export(const struct recording *recording, const struct stor
 	const int64_t from_ns =
 		whole ? 0 : chunk_file_tail_start(capture_reader_chunks(stored->reader), most);
 	struct output_file *file = NULL;
+	uint64_t slices = 0;
 	int error = 0;
 
 	if (name->format != FORMAT_CAPTURE && (whole || most))
-		error = output_file_new(name->path, recording->options.store.replace, &file) ?:
-				stored_export(stored, file, name->format, from_ns);
+		error = export_file_new(name->path, name->format, recording->options.store.replace, &file) ?:
+				stored_export(stored, file, name->format, from_ns, &slices);
+	if (!error)
+		stored_warn_of_size(capture, name->format, slices);
 	if (file && !error && whole)
-		stored_say_how_to_open(stored, name->path);
+		stored_say_how_to_open(name);
 	else if (file && !error)
 		printf("Trace: %s (open it at https://ui.perfetto.dev), with the last %s only: all would be too large\n",
 		       name->path,
