@@ -51,6 +51,16 @@ __noinline int budget_spend(struct stack_budget *budget, __u32 quota, __u8 epoch
 	return 1;
 }
 
+__noinline int call_owe_sample(void)
+{
+	struct thread_state *thread = thread_current();
+
+	if (!thread || !thread->open)
+		return 0;
+	thread->owes_sample = 1;
+	return 1;
+}
+
 /* For a call that has just been sent. */
 static __always_inline void call_consider_stack(struct thread_state *thread, __u64 class)
 {
@@ -58,7 +68,14 @@ static __always_inline void call_consider_stack(struct thread_state *thread, __u
 	const __u64 length_ns = call->end_ns - call->start_ns;
 	const __u8 epoch = call->end_ns >> EPOCH_SHIFT;
 
-	if (!stack_settings.period_ns || class >= STACK_CLASS_SLOW)
+	if (!stack_settings.period_ns)
+		return;
+	if (thread->owes_sample) {
+		thread->owes_sample = 0;
+		stack_take(call->head.slot, STACK_TIMER | CAUSE_AT_RETURN, call->end_ns,
+			   stack_settings.period_ns);
+	}
+	if (class >= STACK_CLASS_SLOW)
 		return;
 	if (length_ns < CALL_LONG_NS) {
 		struct stack_budget *budget;

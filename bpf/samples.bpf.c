@@ -5,7 +5,6 @@
 #define STACK_SIZE_MAX (STACK_PAGES_MAX * STACK_PAGE_SIZE)
 #define STACK_LENGTH_MAX (1ULL << 30) /* a top that is further away is another stack's */
 #define ANCESTORS_MAX 4
-#define IN_KERNEL 0x100 /* added to a cause: the timer has interrupted the kernel */
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -79,11 +78,12 @@ static __always_inline void record_leave_probe(struct stack_record *record,
 	} else if (offset < STACK_PAGE_SIZE) {
 		record->registers[REGISTER_ADDRESS] =
 			BPF_CORE_READ(probing, vaddr) + offset % PROBE_SLOT_SIZE;
-	} else if (trapped && call_stack_suits_entry(place) &&
-		   !bpf_probe_read_user(code, sizeof(code), (const char *)address - 1) &&
-		   code[0] == BREAKPOINT_BYTE && code[1] != BREAKPOINT_BYTE) {
+	} else if (trapped && !bpf_probe_read_user(code, sizeof(code), (const char *)address - 1)) {
+		if (code[1] == BREAKPOINT_BYTE)
+			record->head.flags |= STACK_AT_PROBE;
 		/* Past the breakpoint, and the push that it stands for has yet to be done. */
-		record->registers[REGISTER_ADDRESS]--;
+		else if (code[0] == BREAKPOINT_BYTE && call_stack_suits_entry(place))
+			record->registers[REGISTER_ADDRESS]--;
 	}
 }
 
@@ -104,7 +104,7 @@ __noinline int stack_describe(struct stack_record *record, __u32 cause)
 	if (cause == STACK_CALL && switches.entry_only)
 		record_return(record, call_stack_pointer(regs),
 			      user_word(call_stack_pointer(regs)));
-	else if (cause == STACK_CALL)
+	else if (cause == STACK_CALL || (cause & CAUSE_AT_RETURN))
 		record->head.flags |= STACK_AFTER_CALL;
 	else
 		record_leave_probe(record, probing, cause != STACK_TIMER && entered_by_trap(regs));
@@ -135,7 +135,7 @@ __noinline int stack_measure(__u64 base)
 /* Waking the reader costs more than a sample does, so only a filling ring does it. */
 static __always_inline __u64 wake_flag(__u64 used)
 {
-	return used > stack_settings.ring_size / 8 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+	return used > stack_settings.ring_size / 16 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 }
 
 /* The verifier wants a constant size, so @capacity is one. */
@@ -168,6 +168,8 @@ static __always_inline int stack_send(const struct stack_head *head, __u32 cause
 		record = pages_send(base, pages, 8);
 	else if (pages <= 20)
 		record = pages_send(base, pages, 20);
+	else if (pages <= 36)
+		record = pages_send(base, pages, 36);
 	else
 		record = pages_send(base, pages, STACK_PAGES_MAX);
 	if (!record)
@@ -234,12 +236,22 @@ __noinline int ancestor_is_sampled(__u32 generations)
 	return slot && slot->sampled;
 }
 
+/* The kernel swaps a return address a moment before it lists the true one. */
+static __always_inline bool return_is_being_swapped(struct task_struct *task)
+{
+	const struct pt_regs *regs = (const struct pt_regs *)bpf_task_pt_regs(task);
+	const __u64 trampoline = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
+
+	return trampoline && user_word(call_stack_pointer(regs)) == trampoline &&
+	       BPF_CORE_READ(task, utask, return_instances, stack) != call_stack_pointer(regs);
+}
+
 SEC("perf_event")
 int on_timer(struct pt_regs *interrupted)
 {
-	const struct task_struct *task = bpf_get_current_task_btf();
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 index, cause = STACK_TIMER | CAUSE_IN_KERNEL;
 	struct process_slot *slot;
-	__u32 index;
 
 	if (!task->mm || switches.stopped)
 		return 0;
@@ -250,8 +262,12 @@ int on_timer(struct pt_regs *interrupted)
 	for (__u32 i = 1; settings.system_wide && !slot->sampled && i <= ANCESTORS_MAX; i++)
 		if (ancestor_is_sampled(i))
 			slot->sampled = 1;
-	if (slot->sampled)
-		stack_take(index, STACK_TIMER | (is_in_kernel(interrupted) ? IN_KERNEL : 0),
-			   bpf_ktime_get_ns(), stack_settings.period_ns);
+	if (!slot->sampled)
+		return 0;
+	if (!is_in_kernel(interrupted))
+		cause = STACK_TIMER;
+	else if (return_is_being_swapped(task) && call_owe_sample())
+		return 0;
+	stack_take(index, cause, bpf_ktime_get_ns(), stack_settings.period_ns);
 	return 0;
 }

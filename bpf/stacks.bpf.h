@@ -3,6 +3,10 @@
 
 #include "shared.bpf.h"
 
+/* May be added to STACK_TIMER, to say where the thread is. */
+#define CAUSE_IN_KERNEL 0x100
+#define CAUSE_AT_RETURN 0x200
+
 const volatile struct stack_settings stack_settings __weak = {};
 
 /* Sends the stack of the current thread, whose process is in the slot at @index. */
@@ -13,3 +17,6 @@ extern int stack_take(__u32 index, __u32 cause, __u64 time_ns, __u64 length_ns);
  * sample has no stack. Any thread may call it.
  */
 extern int stack_wake(__u32 index, __u32 tid, __u64 from_ns, __u64 length_ns);
+
+/* Has the current thread's open call take a timer's sample as it returns. 0 if it has none. */
+extern int call_owe_sample(void);

@@ -22,6 +22,7 @@ enum stack_cause {
 
 enum stack_flag {
 	STACK_AFTER_CALL = 1 << 0, /* the innermost address is a return address */
+	STACK_AT_PROBE = 1 << 1,   /* the kernel may just have done the push that is there */
 };
 
 /* Sent alone, it is a sample whose stack could not be taken. */

@@ -10,7 +10,7 @@
 #include "base/vector.h"
 #include "tracer.skel.h"
 
-#define RING_SIZE_MIN (16 << 20)
+#define RING_SIZE_MIN (32 << 20)
 #define RING_SIZE_MAX (256 << 20)
 #define RING_SIZE_PER_CPU (1 << 20)
 

@@ -3,17 +3,14 @@
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "attach/stack_source.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "collector/backlog.h"
 #include "collector/sample_intake.h"
 
-#define DRAIN_EVERY_MS 50
 #define TIDY_EVERY_NS SECOND
 
 /* From the follower: new mappings of a process, or its end. */
@@ -28,31 +25,17 @@ typedef VECTOR(struct process_news) news_list;
 struct sampler {
 	struct recorder *recorder;
 	struct stack_source *source;
-	struct ring *ring;
+	struct backlog *backlog;
 	struct modules *modules;
 	struct sample_intake *intake;
-	int events;
-	int nudge;
 	pthread_t thread;
 	bool running;
-	bool stopping;
 	bool has_warned;
 
 	pthread_mutex_t lock;
 	news_list news;
 	bool has_news;
 };
-
-static int events_open(struct sampler *sampler)
-{
-	struct epoll_event edge = { .events = EPOLLIN | EPOLLET };
-
-	sampler->events = epoll_create1(EPOLL_CLOEXEC);
-	sampler->nudge = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	return epoll_ctl(sampler->events, EPOLL_CTL_ADD, sampler->nudge, &edge) ?:
-		       epoll_ctl(sampler->events, EPOLL_CTL_ADD, ring_descriptor(sampler->ring),
-				 &edge);
-}
 
 int sampler_new(struct programs *programs, struct recorder *recorder, struct sampler **result)
 {
@@ -62,16 +45,15 @@ int sampler_new(struct programs *programs, struct recorder *recorder, struct sam
 	if (!sampler)
 		return -ENOMEM;
 	pthread_mutex_init(&sampler->lock, NULL);
-	sampler->events = sampler->nudge = -1;
 	sampler->recorder = recorder;
 	sampler->source = stack_source_new(programs);
-	if (sampler->source) {
-		sampler->ring = stack_source_ring(sampler->source);
+	if (sampler->source)
+		sampler->backlog = backlog_new(stack_source_ring(sampler->source));
+	if (sampler->backlog)
 		sampler->modules = modules_new();
-	}
 	if (sampler->modules)
 		sampler->intake = sample_intake_new(programs, recorder, sampler->modules);
-	if (sampler->intake && !events_open(sampler)) {
+	if (sampler->intake) {
 		*result = sampler;
 		return 0;
 	}
@@ -105,11 +87,8 @@ void sampler_free(struct sampler *sampler)
 	news_take(sampler);
 	sample_intake_free(sampler->intake);
 	modules_free(sampler->modules);
+	backlog_free(sampler->backlog);
 	stack_source_free(sampler->source);
-	if (sampler->events >= 0)
-		close(sampler->events);
-	if (sampler->nudge >= 0)
-		close(sampler->nudge);
 	free(sampler);
 }
 
@@ -127,10 +106,8 @@ static void *sampler_run(void *context)
 	struct sampler *sampler = context;
 	int64_t tidied_ns = clock_now();
 
-	while (!__atomic_load_n(&sampler->stopping, __ATOMIC_ACQUIRE)) {
-		epoll_wait(sampler->events, &(struct epoll_event){}, 1, DRAIN_EVERY_MS);
+	while (backlog_read(sampler->backlog, record_take, sampler)) {
 		news_take(sampler);
-		ring_drain(sampler->ring, record_take, sampler);
 		/* A flight recorder's snapshots must say so too. */
 		if (!sampler->has_warned && stack_source_lost(sampler->source)) {
 			sampler->has_warned = true;
@@ -139,11 +116,10 @@ static void *sampler_run(void *context)
 				      "samples have none. Lower the rate with --stacks.");
 		}
 		if (clock_now() - tidied_ns >= TIDY_EVERY_NS) {
-			sample_intake_tidy(sampler->intake, tidied_ns);
+			sample_intake_tidy(sampler->intake, tidied_ns - TIDY_EVERY_NS);
 			tidied_ns = clock_now();
 		}
 	}
-	ring_drain(sampler->ring, record_take, sampler);
 	return NULL;
 }
 
@@ -159,9 +135,10 @@ int sampler_start(struct sampler *sampler)
 			      "cannot sample running threads: perf_event_open: %s. Only calls and "
 			      "sleeps have stacks. In a container, add --privileged.",
 			      strerror(-error));
-	error = pthread_create(&sampler->thread, NULL, sampler_run, sampler);
+	error = backlog_start(sampler->backlog) ?:
+			-pthread_create(&sampler->thread, NULL, sampler_run, sampler);
 	sampler->running = !error;
-	return -error;
+	return error;
 }
 
 void sampler_stop(struct sampler *sampler)
@@ -169,8 +146,7 @@ void sampler_stop(struct sampler *sampler)
 	if (!sampler || !sampler->running)
 		return;
 	stack_source_stop_timers(sampler->source);
-	__atomic_store_n(&sampler->stopping, true, __ATOMIC_RELEASE);
-	eventfd_write(sampler->nudge, 1);
+	backlog_stop(sampler->backlog);
 	pthread_join(sampler->thread, NULL);
 	sampler->running = false;
 	if (stack_source_lost(sampler->source))
@@ -209,13 +185,7 @@ void sampler_note_mappings(struct sampler *sampler, const struct target *target)
 
 bool sampler_has_read(struct sampler *sampler, uint64_t *mark)
 {
-	if (!sampler || !sampler->running)
-		return true;
-	*mark = *mark ?: ring_produced(sampler->ring);
-	if (ring_consumed(sampler->ring) >= *mark)
-		return true;
-	eventfd_write(sampler->nudge, 1);
-	return false;
+	return !sampler || !sampler->running || backlog_has_read(sampler->backlog, mark);
 }
 
 void sampler_forget(struct sampler *sampler, const struct target *target)

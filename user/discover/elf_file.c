@@ -131,11 +131,16 @@ bool elf_file_has_full_symbols(const struct elf_file *file)
 	return false;
 }
 
-void elf_file_borrow_symbols(struct elf_file *file, const struct elf_file *debug)
+void elf_file_borrow_symbols(struct elf_file *file, int descriptor)
 {
+	struct elf_file *debug;
+
+	if (descriptor < 0 || elf_file_new(descriptor, &debug))
+		return;
 	for (size_t i = 0; i < debug->table_count && !elf_file_has_full_symbols(file); i++)
 		if (debug->tables[i].symbols.sh_type == SHT_SYMTAB)
 			file->tables[file->table_count++] = debug->tables[i];
+	elf_file_free(debug);
 }
 
 static const Elf64_Phdr *segment_at(const struct elf_file *file, uint64_t address, uint32_t flags)

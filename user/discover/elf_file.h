@@ -28,8 +28,8 @@ int elf_file_new(int descriptor, struct elf_file **file);
 void elf_file_free(struct elf_file *file);
 
 bool elf_file_has_full_symbols(const struct elf_file *file);
-/* Uses the symbols of @debug too. Its descriptor must stay open as long as @file is used. */
-void elf_file_borrow_symbols(struct elf_file *file, const struct elf_file *debug);
+/* Uses the symbols of the file at @descriptor too, unless that is -1. It must stay open. */
+void elf_file_borrow_symbols(struct elf_file *file, int descriptor);
 
 int elf_file_read(const struct elf_file *file, void *data, size_t size, uint64_t offset);
 /* Where @address is in the file, if in a segment with these PF_ @flags; else 0. */

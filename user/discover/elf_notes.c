@@ -97,30 +97,31 @@ static uint32_t checksum_of(int descriptor)
 }
 
 /* The symbols of another build would put probes in the middle of instructions. */
-static int debug_file_try(struct elf_file *file, const char *path, const char *build_id,
-			  uint32_t checksum)
+static int debug_file_try(const char *path, const char *build_id, uint32_t checksum)
 {
 	struct file_identity identity;
 	const int descriptor =
 		file_identity_read(path, &identity) ?: file_identity_open(path, &identity);
 	char id[2 * BUILD_ID_MAX + 1];
 	struct elf_file *debug = NULL;
+	bool matches = false;
 
 	if (descriptor < 0)
 		return -1;
 	if (!elf_file_new(descriptor, &debug)) {
 		build_id_read(debug, id);
-		if (build_id[0] ? strcmp(id, build_id) == 0 : checksum_of(descriptor) == checksum)
-			elf_file_borrow_symbols(file, debug);
+		matches = elf_file_has_full_symbols(debug) &&
+			  (build_id[0] ? strcmp(id, build_id) == 0 :
+					 checksum_of(descriptor) == checksum);
 	}
 	elf_file_free(debug);
-	if (elf_file_has_full_symbols(file))
+	if (matches)
 		return descriptor;
 	close(descriptor);
 	return -1;
 }
 
-int elf_add_debug_symbols(struct elf_file *file, pid_t pid, const char *path)
+int elf_debug_file_open(const struct elf_file *file, pid_t pid, const char *path)
 {
 	/* As gdb looks: before and after the file's own folder. */
 	static const char *const places[][2] = { { "", "/" },
@@ -132,8 +133,6 @@ int elf_add_debug_symbols(struct elf_file *file, pid_t pid, const char *path)
 	uint32_t checksum = 0;
 	int descriptor = -1;
 
-	if (elf_file_has_full_symbols(file))
-		return -1;
 	build_id_read(file, id);
 	link = elf_file_section(file, ".gnu_debuglink", &section);
 	if (link && section.size >= sizeof(checksum))
@@ -143,15 +142,24 @@ int elf_add_debug_symbols(struct elf_file *file, pid_t pid, const char *path)
 		if (id[0]) {
 			snprintf(candidate, sizeof(candidate),
 				 "%s/usr/lib/debug/.build-id/%.2s/%s.debug", root, id, id + 2);
-			descriptor = debug_file_try(file, candidate, id, checksum);
+			descriptor = debug_file_try(candidate, id, checksum);
 		}
 		for (size_t i = 0;
 		     link && !strchr(link, '/') && descriptor < 0 && i < ARRAY_SIZE(places); i++) {
 			snprintf(candidate, sizeof(candidate), "%s%s%.*s%s%s", root, places[i][0],
 				 folder_length, path, places[i][1], link);
-			descriptor = debug_file_try(file, candidate, id, checksum);
+			descriptor = debug_file_try(candidate, id, checksum);
 		}
 	}
 	free(link);
+	return descriptor;
+}
+
+int elf_add_debug_symbols(struct elf_file *file, pid_t pid, const char *path)
+{
+	const int descriptor =
+		elf_file_has_full_symbols(file) ? -1 : elf_debug_file_open(file, pid, path);
+
+	elf_file_borrow_symbols(file, descriptor);
 	return descriptor;
 }

@@ -16,8 +16,9 @@ int elf_each_usdt(const struct elf_file *file, int (*visit)(const struct usdt_pr
 		  void *context);
 
 /*
- * If @file is stripped and its debug file can be found, in the root of @pid or in ours, has it
- * borrow those symbols. Returns the descriptor to close afterwards, or -1. @path is as @pid sees
- * it.
+ * The descriptor of the separate debug file of @file, from the root of @pid or from ours, or -1.
+ * @path is as @pid sees it.
  */
+int elf_debug_file_open(const struct elf_file *file, pid_t pid, const char *path);
+/* The same if @file is stripped, and has it borrow those symbols. Close it afterwards. */
 int elf_add_debug_symbols(struct elf_file *file, pid_t pid, const char *path);

@@ -46,16 +46,12 @@ static void dwarf_open(struct code_file *file, Elf *elf)
 struct code_file *code_file_new(int descriptor, int debug, enum code_detail detail)
 {
 	struct code_file *file = calloc(1, sizeof(*file));
-	struct elf_file *debug_symbols;
 
 	if (!file || elf_file_new(descriptor, &file->symbols)) {
 		free(file);
 		return NULL;
 	}
-	if (debug >= 0 && !elf_file_new(debug, &debug_symbols)) {
-		elf_file_borrow_symbols(file->symbols, debug_symbols);
-		elf_file_free(debug_symbols);
-	}
+	elf_file_borrow_symbols(file->symbols, debug);
 	elf_version(EV_CURRENT);
 	if (detail >= DETAIL_RULES)
 		file->elf = elf_begin(descriptor, ELF_C_READ_MMAP, NULL);
@@ -63,7 +59,9 @@ struct code_file *code_file_new(int descriptor, int debug, enum code_detail deta
 	if (detail >= DETAIL_LINES && debug >= 0)
 		file->debug = elf_begin(debug, ELF_C_READ_MMAP, NULL);
 	if (detail >= DETAIL_LINES)
-		dwarf_open(file, file->debug ?: file->elf);
+		dwarf_open(file, file->debug);
+	if (detail >= DETAIL_LINES && !file->dwarf)
+		dwarf_open(file, file->elf);
 	return file;
 }
 

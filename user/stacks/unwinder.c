@@ -59,7 +59,7 @@ static void debug_file_seek(struct module *module)
 	module->debug_sought = true;
 	if (elf_file_new(module->inspected.descriptor, &file))
 		return;
-	module->inspected.debug = elf_add_debug_symbols(file, module->first_user, module->path);
+	module->inspected.debug = elf_debug_file_open(file, module->first_user, module->path);
 	elf_file_free(file);
 }
 
@@ -204,30 +204,37 @@ static enum walk_result frames_walk(struct job *job, struct walk *walk,
 	return result;
 }
 
-static void job_try(struct job *job, const struct stack_record *record,
-		    const struct unwind_rule *guess)
+/* Goes by @guess, as if the innermost function had pushed @pushed bytes less. True if it is whole.
+ */
+static bool job_try(struct job *job, const struct stack_record *record,
+		    const struct unwind_rule *guess, uint64_t pushed)
 {
 	struct walk walk;
 
 	job->frames->list.count = 0;
 	walk_begin(&walk, record);
+	walk.registers[REGISTER_STACK] += pushed;
 	job->frames->is_whole = frames_walk(job, &walk, guess) == WALK_DONE;
+	return job->frames->is_whole;
 }
 
 int unwinder_run(struct unwinder *unwinder, const struct stack_record *record,
 		 const struct code_map *map, struct stack_table *table, struct frames *frames)
 {
-	/* A guess is believed only if the rest of the stack bears it out. */
-	const struct unwind_rule *const guesses[] = { &rule_of_leaf, &rule_of_frame_pointer, NULL };
 	struct job job = { unwinder, map, table, frames, false, false, 0 };
-	bool lacks_mapping;
+	const bool is_whole = job_try(&job, record, NULL, 0);
+	const bool at_probe = record->head.flags & STACK_AT_PROBE;
+	const bool lacks_mapping = job.met_unmapped, lacks_rule = job.lacked_rule;
+	const bool lacks_first_rule =
+		lacks_rule && (!frames->list.count || !frames->list.items[0].stack_end);
 
-	job_try(&job, record, NULL);
-	lacks_mapping = job.met_unmapped;
-	if (!job.lacked_rule)
-		return job.error;
-	for (size_t i = 0; !frames->is_whole && !job.error && i < ARRAY_SIZE(guesses); i++)
-		job_try(&job, record, guesses[i]);
+	/* A guess is believed only if the rest of the stack bears it out. */
+	if (!is_whole && (lacks_rule || at_probe) &&
+	    !(lacks_first_rule && job_try(&job, record, &rule_of_leaf, 0)) &&
+	    !((lacks_first_rule || at_probe) &&
+	      job_try(&job, record, &rule_of_leaf, sizeof(uint64_t))) &&
+	    !(lacks_mapping && job_try(&job, record, &rule_of_frame_pointer, 0)))
+		job_try(&job, record, NULL, 0);
 	return job.error ?: lacks_mapping;
 }
 
