@@ -292,7 +292,7 @@ struct thread_state {
 	__u32 calls_sent;
 	__u64 sent_name[TASK_NAME_SIZE / 8];
 	struct stack_budget stack_budgets[STACK_CLASS_NONE];
-	__u32 padding;
+	__u32 owes_sample;
 	struct call_record call;
 	__u64 frame[FRAME_SIZE / 8];
 };

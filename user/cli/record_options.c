@@ -157,6 +157,13 @@ static int stacks_parse(unsigned int *hertz)
 	return 0;
 }
 
+/* A budget of under 1% lowers the rate in step. */
+static unsigned int stacks_default(double budget)
+{
+	return budget > 0 && budget < 0.01 ? MAX(budget * 100 * STACKS_HZ_DEFAULT, 1) :
+					     STACKS_HZ_DEFAULT;
+}
+
 /* The place of the argument among @names, or -1. */
 static int choice_parse(const char *option, const char *const names[3])
 {
@@ -302,7 +309,7 @@ int record_options_parse(int argc, char **argv, struct record_options *options)
 
 	*options = (struct record_options){ .collector.selection = { API_RUNTIME | API_DRIVER,
 								     GROUPS_DEFAULT } };
-	options->collector.stacks_hz = STACKS_HZ_DEFAULT;
+	options->collector.stacks_hz = UINT_MAX;
 	while ((found = getopt_long(argc, argv, "-:p:ad:o:fvh", long_options, NULL)) != -1) {
 		char list[16384];
 
@@ -322,6 +329,8 @@ int record_options_parse(int argc, char **argv, struct record_options *options)
 		if (option_take(found, argv, options))
 			return EXIT_USAGE;
 	}
+	if (options->collector.stacks_hz == UINT_MAX)
+		options->collector.stacks_hz = stacks_default(options->collector.pacing.budget);
 	if (options->triggers.count && !options->store.last_ns)
 		options->store.last_ns = TRIGGER_WINDOW_NS;
 	options->collector.trigger_rest_ns = options->store.last_ns - options->store.last_ns / 10;
