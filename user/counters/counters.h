@@ -1,42 +1,22 @@
-/* Reads the chosen counters, each source at its own pace, in a thread of its own. */
+/* Reads the chosen counters, each source at its own pace, from a thread of its own. */
 #pragma once
 
-#include "capture/readings.h"
-#include "counters/source.h"
-
-typedef VECTOR(struct counted_process) counted_processes;
-
-/* @process is NULL in a reading of a device. Its counter lives until counters_free(). */
-typedef void reading_visitor(void *context, const struct counted_process *process,
-			     const struct reading *reading);
-
-/* Called in the counters' thread. */
-struct counters_sink {
-	/* Appends the live processes to count. */
-	int (*processes)(void *context, counted_processes *processes);
-	reading_visitor *reading;
-	void (*note)(void *context, const char *text);
-	void *context;
-};
-
-struct counter_selection;
-
-struct counters_options {
-	const struct counter_selection *selection; /* borrowed */
-	struct counters_sink sink;
-	void *context; /* for each source's open() */
-};
+#include "counters/selection.h"
+#include "counters/sink.h"
 
 struct counters;
 
-/* Waits for no source. */
-int counters_new(const struct counters_options *options, struct counters **counters);
-/* Nothing goes to the sink after this. Waits for no source. Accepts NULL. */
+/* Borrows @selection. Waits for no source. */
+int counters_new(const struct counter_selection *selection, const struct counters_sink *sink,
+		 struct counters **counters);
+/* Nothing goes to the sink after this. It does not wait for a source that hangs. Accepts NULL. */
 void counters_stop(struct counters *counters);
+/* Ends the life of the counters that the readings pointed to. */
 void counters_free(struct counters *counters);
 
 /*
- * Visits the latest reading of each counter that has a value now. From any thread that holds no
- * lock which the sink takes.
+ * Opens and reads each source once, and visits each chosen counter of each device that has it.
+ * Why there are no others goes to the sink's notes. Gives up on a source that hangs.
  */
-void counters_each_latest(struct counters *counters, reading_visitor *visit, void *context);
+int counters_survey(const struct counter_selection *selection, const struct counters_sink *sink,
+		    int (*visit)(void *context, const struct counter *counter));

@@ -1,0 +1,20 @@
+/* The sources and generators that were linked in. No answer depends on their order. */
+#pragma once
+
+#include "counters/source.h"
+
+struct catalogue_entry {
+	const char *source;
+	const struct public_counter *counter;
+};
+
+typedef VECTOR(struct catalogue_entry) counter_catalogue;
+
+size_t registry_sources(const struct counter_source *const **sources);
+size_t registry_generators(const struct counter_generator *const **generators);
+
+/* The generator for that very generation, or else the source's fallback, or else NULL. */
+const struct counter_generator *registry_generator(const char *source, const char *generation);
+
+/* Fills an empty @catalogue with each source's counters, of any generation, in order of name. */
+int registry_catalogue(counter_catalogue *catalogue);

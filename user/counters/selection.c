@@ -1,0 +1,202 @@
+#include "counters/selection.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/cxx_name.h"
+#include "base/log.h"
+#include "counters/registry.h"
+
+#define TERM_SIZE 64
+#define NEAREST_COUNT 3
+#define SEPARATORS ", \t\r\n"
+
+static int choices_fill(struct counter_selection *selection, bool with_defaults)
+{
+	counter_catalogue catalogue = {};
+	int error = registry_catalogue(&catalogue);
+
+	vector_for_each(entry, &catalogue) {
+		const struct counter_choice choice = { entry->source, entry->counter,
+						       with_defaults && entry->counter->is_default,
+						       false };
+
+		error = error ?: vector_push(&selection->choices, choice);
+	}
+	vector_free(&catalogue);
+	return error;
+}
+
+/* A group is whatever stands before a dot, unless a counter has that very name. */
+static bool term_matches(const char *term, bool may_be_group, const struct counter_choice *choice)
+{
+	const char *name = choice->counter->name;
+	const size_t length = strlen(term);
+
+	if (strcmp(term, "default") == 0)
+		return choice->counter->is_default;
+	return strcmp(term, "all") == 0 || strcmp(term, choice->source) == 0 ||
+	       !fnmatch(term, name, 0) ||
+	       (may_be_group && strncmp(name, term, length) == 0 && name[length] == '.');
+}
+
+/* From the whole name, or from the name without its group. */
+static size_t name_distance(const char *name, const char *term)
+{
+	const size_t whole = cxx_name_distance(name, term, strlen(term));
+	const size_t rest = cxx_name_distance(strchr(name, '.') + 1, term, strlen(term));
+
+	return MIN(whole, rest);
+}
+
+struct nearest {
+	const char *names[NEAREST_COUNT];
+	size_t distances[NEAREST_COUNT];
+	size_t count;
+};
+
+static void nearest_offer(struct nearest *nearest, const char *name, size_t distance)
+{
+	size_t at = nearest->count;
+
+	for (size_t i = 0; i < nearest->count; i++)
+		if (strcmp(nearest->names[i], name) == 0)
+			return;
+	for (; at && distance < nearest->distances[at - 1]; at--) {
+		if (at == NEAREST_COUNT)
+			continue;
+		nearest->names[at] = nearest->names[at - 1];
+		nearest->distances[at] = nearest->distances[at - 1];
+	}
+	if (at == NEAREST_COUNT)
+		return;
+	nearest->names[at] = name;
+	nearest->distances[at] = distance;
+	nearest->count = MIN(nearest->count + 1, NEAREST_COUNT);
+}
+
+static int term_refuse(const struct counter_selection *selection, const char *term)
+{
+	char names[NEAREST_COUNT * (TERM_SIZE + 2)] = "", *at = names;
+	struct nearest nearest = {};
+
+	vector_for_each(choice, &selection->choices) {
+		const size_t from_source = cxx_name_distance(choice->source, term, strlen(term));
+
+		nearest_offer(&nearest, choice->counter->name,
+			      name_distance(choice->counter->name, term));
+		if (from_source <= 2)
+			nearest_offer(&nearest, choice->source, from_source);
+	}
+	for (size_t i = 0; i < nearest.count; i++)
+		at += sprintf(at, "%s%.*s", i ? ", " : "", TERM_SIZE - 1, nearest.names[i]);
+	return log_error(-EINVAL,
+			 "--counters: there is no counter, group or source '%s'.\n"
+			 "The nearest are %s; `bpftrace-gpu counters --all` lists them all.",
+			 term, names);
+}
+
+static int term_apply(struct counter_selection *selection, const char *term, bool adds)
+{
+	const bool is_none = strcmp(term, "none") == 0 || strcmp(term, "off") == 0;
+	bool may_be_group = true, matched = is_none;
+
+	vector_for_each(choice, &selection->choices)
+		may_be_group &= strcmp(choice->counter->name, term) != 0;
+	vector_for_each(choice, &selection->choices) {
+		if (!is_none && !term_matches(term, may_be_group, choice))
+			continue;
+		matched = true;
+		choice->is_chosen = adds && !is_none;
+		choice->is_asked =
+			choice->is_chosen && (choice->is_asked || strcmp(term, "default") != 0);
+	}
+	return matched ? 0 : term_refuse(selection, term);
+}
+
+/* In lower case, and with our spelling of what nvidia-smi calls utilization. */
+static void term_copy(const char *text, size_t length, char term[TERM_SIZE])
+{
+	char *american;
+
+	snprintf(term, TERM_SIZE, "%.*s", (int)MIN(length, TERM_SIZE), text);
+	for (char *at = term; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	while ((american = strstr(term, "utiliz")))
+		american[strlen("utili")] = 's';
+}
+
+int counter_selection_parse(struct counter_selection *selection, const char *list)
+{
+	const char *at = list + strspn(list, SEPARATORS);
+	int error = 0;
+
+	if (!*at)
+		return log_error(-EINVAL,
+				 "--counters: the list is empty. For no counters, write none.");
+	if (!selection->choices.count)
+		error = choices_fill(selection, *at == '+' || *at == '-');
+	while (!error && *at) {
+		const bool adds = *at != '-';
+		char term[TERM_SIZE];
+		size_t length;
+
+		at += *at == '+' || *at == '-';
+		length = strcspn(at, SEPARATORS);
+		term_copy(at, length, term);
+		error = term_apply(selection, term, adds);
+		at += length;
+		at += strspn(at, SEPARATORS);
+	}
+	return error;
+}
+
+void counter_selection_clear(struct counter_selection *selection)
+{
+	vector_free(&selection->choices);
+}
+
+/* The first chosen counter of @source that is called @name, or anything if that is NULL. */
+static struct counter_choice choice_find(const struct counter_selection *selection,
+					 const char *source, const char *name)
+{
+	const struct counter_generator *const *generators;
+	const size_t count = selection->choices.count ? 0 : registry_generators(&generators);
+
+	vector_for_each(choice, &selection->choices) {
+		if (choice->is_chosen && strcmp(choice->source, source) == 0 &&
+		    (!name || strcmp(choice->counter->name, name) == 0))
+			return *choice;
+	}
+	for (size_t i = 0; i < count; i++) {
+		if (strcmp(generators[i]->source, source) != 0)
+			continue;
+		for (size_t j = 0; j < generators[i]->public_count; j++) {
+			const struct public_counter *counter = &generators[i]->publics[j];
+
+			if (counter->is_default && (!name || strcmp(counter->name, name) == 0))
+				return (struct counter_choice){ source, counter, true, false };
+		}
+	}
+	return (struct counter_choice){};
+}
+
+const struct public_counter *counter_selection_find(const struct counter_selection *selection,
+						    const char *source, const char *name)
+{
+	return choice_find(selection, source, name).counter;
+}
+
+bool counter_selection_asks(const struct counter_selection *selection, const char *source,
+			    const char *name)
+{
+	return choice_find(selection, source, name).is_asked;
+}
+
+bool counter_selection_needs(const struct counter_selection *selection, const char *source)
+{
+	return choice_find(selection, source, NULL).is_chosen;
+}

@@ -1,0 +1,297 @@
+/* NVIDIA's GPUs, as nvidia-smi sees them. */
+#include <errno.h>
+#include <math.h>
+#include <signal.h>
+#include <string.h>
+
+#include "counters/nvml_library.h"
+
+#define LISTED_MAX 4096
+#define TEXT(number) TEXT_(number)
+#define TEXT_(number) #number
+
+enum {
+	BUSY,
+	MEMORY_BUSY,
+	MEMORY_USED,
+	MEMORY_TOTAL,
+	POWER,
+	POWER_LIMIT,
+	SM_CLOCK,
+	MEMORY_CLOCK,
+	MAX_CLOCK,
+	TEMPERATURE,
+	REASONS,
+	PROCESS_MEMORY,
+	PROCESS_BUSY,
+	ENERGY, /* last, as older generations lack it */
+};
+
+static const struct raw_counter raws[] = {
+	[BUSY] = { "busy" },
+	[MEMORY_BUSY] = { "memory_busy" },
+	[MEMORY_USED] = { "memory_used" },
+	[MEMORY_TOTAL] = { "memory_total" },
+	[POWER] = { "power_mw" },
+	[POWER_LIMIT] = { "power_limit_mw", RAW_SLOW },
+	[SM_CLOCK] = { "sm_clock" },
+	[MEMORY_CLOCK] = { "memory_clock" },
+	[MAX_CLOCK] = { "max_clock", RAW_SLOW },
+	[TEMPERATURE] = { "temperature" },
+	[REASONS] = { "reasons" },
+	[PROCESS_MEMORY] = { "process_memory", RAW_PROCESS | RAW_SLOW },
+	[PROCESS_BUSY] = { "process_busy", RAW_PROCESS | RAW_SLOW },
+	[ENERGY] = { "energy_mj", RAW_TOTAL },
+};
+
+static const struct public_counter publics[] = {
+	{ "gpu.utilisation", "%", "busy", "Share of the last 1/6 to 1 s in which any kernel ran",
+	  true },
+	{ "gpu.memory_utilisation", "%", "memory_busy",
+	  "Share of that time in which memory was read or written" },
+	{ "gpu.memory", "B", "memory_used", "Device memory in use, by all processes", true },
+	{ "gpu.memory_total", "B", "memory_total", "Device memory installed" },
+	{ "gpu.memory_full", "%", "100 * memory_used / memory_total",
+	  "Share of device memory in use" },
+	{ "gpu.power", "W", "power_mw / 1000",
+	  "Power drawn; since Ampere, the mean of the last second", true },
+	{ "gpu.power_mean", "W", "energy_mj / 1000 / seconds",
+	  "Energy used since the last reading, over the time" },
+	{ "gpu.power_limit", "W", "power_limit_mw / 1000", "The power limit in force" },
+	{ "gpu.clock", "MHz", "sm_clock", "Clock of the multiprocessors", true },
+	{ "gpu.clock_max", "MHz", "max_clock", "The highest clock of the multiprocessors" },
+	{ "gpu.memory_clock", "MHz", "memory_clock", "Clock of the memory" },
+	{ "gpu.temperature", "C", "temperature", "Temperature of the die" },
+	{ "gpu.throttle.power", "%", "100 * (reasons & " TEXT(NVML_THROTTLED_BY_POWER) ")",
+	  "100 while the power limit holds the clock down", true },
+	{ "gpu.throttle.thermal", "%", "100 * (reasons & " TEXT(NVML_THROTTLED_BY_HEAT) ")",
+	  "100 while heat holds the clock down", true },
+	{ "gpu.throttle.hardware", "%", "100 * (reasons & " TEXT(NVML_THROTTLED_BY_HARDWARE) ")",
+	  "100 while the hardware's own protection cuts the clock", true },
+	{ "process.gpu_memory", "B", "process_memory",
+	  "Device memory that the driver counts to the process", true },
+	{ "process.gpu_utilisation", "%", "process_busy",
+	  "The process's use of the multiprocessors, as the driver samples it" },
+};
+
+COUNTER_GENERATOR("nvml", NULL, raws, publics);
+COUNTER_REGISTER(counter_generator, "counter_generators", "nvml", "before-volta", raws, ENERGY,
+		 publics, ARRAY_SIZE(publics));
+
+/* The first releases of driver 535 gave a longer entry under the same function's name. */
+struct long_process {
+	struct nvml_process process;
+	uint64_t protected_memory;
+};
+
+struct listed {
+	uint32_t pid;
+	double value;
+};
+
+struct state {
+	struct nvml nvml;
+	uint64_t sampled_us[SOURCE_DEVICES_MAX];
+	struct listed listed[LISTED_MAX];
+	union {
+		struct nvml_process processes[LISTED_MAX];
+		struct long_process long_processes[LISTED_MAX];
+		struct nvml_process_sample samples[LISTED_MAX];
+	};
+};
+
+/* One device in one read. */
+struct visit {
+	struct state *state;
+	const struct nvml *nvml;
+	struct source_pass *pass;
+	const struct source_device *device;
+	unsigned int number;
+	struct nvml_device *handle;
+};
+
+static int nvml_open(struct source_pass *pass, void **result)
+{
+	struct state *state = *result = *result ?: calloc(1, sizeof(*state));
+	const int error = state ? nvml_start(&state->nvml, pass) : -ENOMEM;
+
+	for (unsigned int i = 0; !error && i < state->nvml.gpu_count; i++) {
+		const struct nvml_gpu *gpu = &state->nvml.gpus[i];
+		uint32_t architecture;
+		const bool is_old = !nvml_call(&state->nvml, nvmlDeviceGetArchitecture, gpu->handle,
+					       &architecture) &&
+				    architecture >= NVML_KEPLER && architecture <= NVML_PASCAL;
+
+		source_add_device(pass, gpu->label, is_old ? "before-volta" : "", 0);
+	}
+	return error;
+}
+
+/* Calls the function if any of @raws is wanted, and tells whether it has answered. */
+#define query(visit, raws, function, ...)                                   \
+	(((visit)->device->wanted & (raws)) && !(visit)->device->is_lost && \
+	 nvml_check((visit)->nvml, (visit)->pass, (visit)->number, raws,    \
+		    nvml_call((visit)->nvml, function, (visit)->handle, __VA_ARGS__)))
+
+static void put(const struct visit *visit, unsigned int raw, uint64_t value)
+{
+	source_put(visit->pass, visit->number, NULL, raw, (double)value);
+}
+
+/* The older call counts what the driver reserves as used, as nvidia-smi then did. */
+static void memory_read(const struct visit *visit)
+{
+	const raw_set both = RAW_BIT(MEMORY_USED) | RAW_BIT(MEMORY_TOTAL);
+	const bool is_new = visit->nvml->nvmlDeviceGetMemoryInfo_v2;
+	struct nvml_memory memory = { .version = NVML_MEMORY_VERSION };
+	struct nvml_old_memory old = {};
+
+	if (is_new ? query(visit, both, nvmlDeviceGetMemoryInfo_v2, &memory) :
+		     query(visit, both, nvmlDeviceGetMemoryInfo, &old)) {
+		put(visit, MEMORY_USED, is_new ? memory.used : old.used);
+		put(visit, MEMORY_TOTAL, is_new ? memory.total : old.total);
+	}
+}
+
+static void device_read(const struct visit *visit)
+{
+	struct nvml_utilisation busy = {};
+	uint32_t value = 0;
+	uint64_t wide = 0;
+
+	if (query(visit, RAW_BIT(BUSY) | RAW_BIT(MEMORY_BUSY), nvmlDeviceGetUtilizationRates,
+		  &busy)) {
+		put(visit, BUSY, busy.gpu);
+		put(visit, MEMORY_BUSY, busy.memory);
+	}
+	memory_read(visit);
+	if (query(visit, RAW_BIT(POWER), nvmlDeviceGetPowerUsage, &value))
+		put(visit, POWER, value);
+	if (query(visit, RAW_BIT(POWER_LIMIT), nvmlDeviceGetEnforcedPowerLimit, &value))
+		put(visit, POWER_LIMIT, value);
+	if (query(visit, RAW_BIT(ENERGY), nvmlDeviceGetTotalEnergyConsumption, &wide))
+		put(visit, ENERGY, wide);
+	if (query(visit, RAW_BIT(SM_CLOCK), nvmlDeviceGetClockInfo, NVML_SM_CLOCK, &value))
+		put(visit, SM_CLOCK, value);
+	if (query(visit, RAW_BIT(MEMORY_CLOCK), nvmlDeviceGetClockInfo, NVML_MEMORY_CLOCK, &value))
+		put(visit, MEMORY_CLOCK, value);
+	if (query(visit, RAW_BIT(MAX_CLOCK), nvmlDeviceGetMaxClockInfo, NVML_SM_CLOCK, &value))
+		put(visit, MAX_CLOCK, value);
+	if (query(visit, RAW_BIT(TEMPERATURE), nvmlDeviceGetTemperature, NVML_DIE_SENSOR, &value))
+		put(visit, TEMPERATURE, value);
+	if (visit->nvml->nvmlDeviceGetCurrentClocksEventReasons ?
+		    query(visit, RAW_BIT(REASONS), nvmlDeviceGetCurrentClocksEventReasons, &wide) :
+		    query(visit, RAW_BIT(REASONS), nvmlDeviceGetCurrentClocksThrottleReasons,
+			  &wide))
+		put(visit, REASONS, (uint32_t)wide);
+}
+
+/*
+ * NVML's pids are the host's, but some calls of newer drivers give those of the caller's
+ * namespace. A list is of that kind if it has none of our processes' host pids, and all of its
+ * pids exist here.
+ */
+static bool pids_are_ours(const struct visit *visit, size_t count)
+{
+	const struct counted_process *processes;
+	const size_t process_count = source_processes(visit->pass, &processes);
+
+	for (size_t i = 0; i < count; i++) {
+		const uint32_t pid = visit->state->listed[i].pid;
+
+		for (size_t j = 0; j < process_count; j++)
+			if (processes[j].host_pid == pid)
+				return false;
+		if ((pid_t)pid <= 0 || (kill((pid_t)pid, 0) && errno == ESRCH))
+			return false;
+	}
+	return true;
+}
+
+/* A process is listed once for each MIG instance that it uses, and for each sample. */
+static void listed_put(const struct visit *visit, unsigned int raw, size_t count, bool as_mean)
+{
+	const struct counted_process *processes;
+	const size_t process_count = source_processes(visit->pass, &processes);
+	const bool are_ours = pids_are_ours(visit, count);
+
+	for (size_t i = 0; count && i < process_count; i++) {
+		const uint32_t pid = are_ours ? processes[i].pid : processes[i].host_pid;
+		double sum = 0;
+		int found = 0;
+
+		for (size_t j = 0; j < count; j++) {
+			if (visit->state->listed[j].pid == pid) {
+				sum += visit->state->listed[j].value;
+				found++;
+			}
+		}
+		if (found)
+			source_put(visit->pass, visit->number, &processes[i], raw,
+				   as_mean ? sum / found : sum);
+	}
+}
+
+static void process_memory_read(const struct visit *visit)
+{
+	struct state *state = visit->state;
+	uint32_t count = LISTED_MAX;
+	bool are_long;
+
+	state->processes[1].pid = 0;
+	if (!query(visit, RAW_BIT(PROCESS_MEMORY), nvmlDeviceGetComputeRunningProcesses_v3, &count,
+		   state->processes))
+		return;
+	count = MIN(count, LISTED_MAX);
+	are_long = count > 1 && !state->processes[1].pid;
+	for (size_t i = 0; i < count; i++) {
+		const struct nvml_process *process =
+			are_long ? &state->long_processes[i].process : &state->processes[i];
+		/* A context takes memory, so 0 is the answer of a driver that cannot tell. */
+		const bool is_known = process->memory && process->memory != NVML_NO_VALUE;
+
+		state->listed[i] =
+			(struct listed){ process->pid, is_known ? (double)process->memory : NAN };
+	}
+	listed_put(visit, PROCESS_MEMORY, count, false);
+}
+
+static void process_busy_read(const struct visit *visit)
+{
+	struct state *state = visit->state;
+	uint64_t *since_us = &state->sampled_us[visit->number];
+	uint32_t count = LISTED_MAX;
+	size_t kept = 0;
+
+	if (!query(visit, RAW_BIT(PROCESS_BUSY), nvmlDeviceGetProcessUtilization, state->samples,
+		   &count, *since_us))
+		return;
+	for (size_t i = 0; i < MIN(count, LISTED_MAX); i++) {
+		const struct nvml_process_sample *sample = &state->samples[i];
+
+		*since_us = MAX(*since_us, sample->time_us);
+		if (sample->pid && sample->sm <= 100)
+			state->listed[kept++] = (struct listed){ sample->pid, sample->sm };
+	}
+	listed_put(visit, PROCESS_BUSY, kept, true);
+}
+
+static int nvml_read(struct source_pass *pass, void *context)
+{
+	const struct source_device *devices;
+	const size_t count = source_devices(pass, &devices);
+	struct state *state = context;
+
+	for (unsigned int i = 0; i < count; i++) {
+		const struct visit visit = { state, &state->nvml,
+					     pass,  &devices[i],
+					     i,	    state->nvml.gpus[i].handle };
+
+		device_read(&visit);
+		process_memory_read(&visit);
+		process_busy_read(&visit);
+	}
+	return 0;
+}
+
+COUNTER_SOURCE("nvml", 200 * MILLISECOND, nvml_open, nvml_read);
