@@ -30,7 +30,8 @@ ARCHIVE := $(BUILD)/libstages.a
 
 all: $(BUILD)/bpftrace-gpu
 
-$(BUILD)/bpftrace-gpu: $(filter $(BUILD)/user/cli/%,$(OBJECTS)) $(ARCHIVE)
+# Nothing refers to a source of counters, so the linker would not take it from the archive.
+$(BUILD)/bpftrace-gpu: $(filter $(BUILD)/user/cli/% $(BUILD)/user/counters/source_%,$(OBJECTS)) $(ARCHIVE)
 	$(call msg,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
 

@@ -232,9 +232,10 @@ struct process_slot {
 	__u32 batches_lost; /* of the agent's, and the activities in them */
 	__u64 activities_lost;
 	__u64 paused_hits;
-	__u8 spare[40];
-	__u32 parent;  /* the lineage of the process that started it, or 0 */
-	__u32 lineage; /* after an exec, the serial that the process began with */
+	__u8 spare[36];
+	__u32 host_pid; /* in the initial namespace; 0 until it has hit a probe */
+	__u32 parent;	/* the lineage of the process that started it, or 0 */
+	__u32 lineage;	/* after an exec, the serial that the process began with */
 	char name[TASK_NAME_SIZE];
 };
 _Static_assert(sizeof(struct process_slot) == 192, "layout");

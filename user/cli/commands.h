@@ -9,6 +9,7 @@ int command_record(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+int command_counters(int argc, char **argv);
 int command_env(int argc, char **argv);
 
 void usage_print(void);

@@ -18,6 +18,7 @@ void usage_print(void)
 	      "  bpftrace-gpu report CAPTURE         the summary of a capture, in full\n"
 	      "  bpftrace-gpu export CAPTURE -o FILE [-f] [--from TIME] [--to TIME] [--pid PID[,PID...]]\n"
 	      "  sudo bpftrace-gpu doctor            what works on this machine, and what would be probed\n"
+	      "  bpftrace-gpu counters [--all]       the counters of this machine, or of any\n"
 	      "  bpftrace-gpu env                    settings for a service, for later markers and --kernels\n"
 	      "\n"
 	      "  -d, --duration TIME   10s, 300ms, 5m; default: until Ctrl-C or the last target exits\n"
@@ -28,6 +29,8 @@ void usage_print(void)
 	      "      --api API         runtime, driver or both (the default)\n"
 	      "      --calls LIST      +GROUP or -GROUP: launch, copy, memory, sync, event, graph, nccl,\n"
 	      "                        query; query is off by default\n"
+	      "      --counters LIST   names, groups, sources or globs, or none; +NAME and -NAME change the\n"
+	      "                        default set\n"
 	      "      --kernels         true GPU times, from CUPTI; loads the agent into the target\n"
 	      "      --stacks HZ       how often to sample the stacks of running threads (99); 0 for no stacks\n"
 	      "      --frame SPEC      a frame runs from one call of it to the next\n"
@@ -104,6 +107,7 @@ int main(int argc, char **argv)
 	} commands[] = { { "report", command_report },
 			 { "export", command_export },
 			 { "doctor", command_doctor },
+			 { "counters", command_counters },
 			 { "env", command_env } };
 
 	if (argc == 1 && strcmp(argv[0], INSPECTOR_NAME) == 0)

@@ -23,6 +23,7 @@
 enum {
 	OPTION_API = 256,
 	OPTION_CALLS,
+	OPTION_COUNTERS,
 	OPTION_FRAME,
 	OPTION_PHASE,
 	OPTION_TRIGGER,
@@ -52,6 +53,7 @@ static const struct option long_options[] = {
 	{ "help", no_argument, NULL, 'h' },
 	{ "api", required_argument, NULL, OPTION_API },
 	{ "calls", required_argument, NULL, OPTION_CALLS },
+	{ "counters", required_argument, NULL, OPTION_COUNTERS },
 	{ "frame", required_argument, NULL, OPTION_FRAME },
 	{ "phase", required_argument, NULL, OPTION_PHASE },
 	{ "trigger", required_argument, NULL, OPTION_TRIGGER },
@@ -192,6 +194,8 @@ static int probing_option_take(int found, struct collector_options *options)
 		return timetable_parse(&options->pacing);
 	case OPTION_MAX_OVERHEAD:
 		return budget_parse(&options->pacing);
+	case OPTION_COUNTERS:
+		return counter_selection_parse(&options->counters, optarg);
 	case OPTION_ATTACH:
 		choice = choice_parse("--attach", attach_method_names);
 		options->best_method = MAX(choice, 0);
@@ -344,6 +348,7 @@ int record_options_parse(int argc, char **argv, struct record_options *options)
 void record_options_clear(struct record_options *options)
 {
 	vector_free(&options->collector.pids);
+	counter_selection_clear(&options->collector.counters);
 	vector_free(&options->triggers);
 	marker_patterns_clear(&options->patterns);
 }

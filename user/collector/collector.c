@@ -14,6 +14,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "collector/counting.h"
 #include "collector/follower.h"
 #include "collector/hold.h"
 #include "collector/injector.h"
@@ -52,6 +53,7 @@ struct collector {
 	struct follower *follower;
 	struct injector *injector;
 	struct pacer *pacer;
+	struct counters *counters;
 };
 
 /* With no return probes, an inner call cannot be told from a second one: keep to one API. */
@@ -218,6 +220,9 @@ static int collector_start(struct collector *collector)
 		if (!collector->pacer)
 			return -ENOMEM;
 	}
+	error = counting_start(&options->counters, collector->recorder, &collector->counters);
+	if (error)
+		return error;
 	messages_say_tracing(options, with_cuda);
 	collector->began_ns = clock_now();
 	collector->deadline_ns = options->duration_ns ?
@@ -359,6 +364,7 @@ static int collector_finish(struct collector *collector)
 
 	pacer_free(collector->pacer);
 	collector->pacer = NULL;
+	counters_stop(collector->counters);
 	__atomic_store_n(&collector->programs->switches->stopped, 1, __ATOMIC_SEQ_CST);
 	end_ns = clock_now();
 	while (recorder_awaits_agents(collector->recorder, end_ns) &&
@@ -386,6 +392,7 @@ static int collector_finish(struct collector *collector)
 
 static void collector_clear(struct collector *collector)
 {
+	counters_stop(collector->counters);
 	pacer_free(collector->pacer);
 	injector_free(collector->injector);
 	sampler_stop(collector->sampler);
@@ -397,6 +404,7 @@ static void collector_clear(struct collector *collector)
 	trigger_free(collector->trigger);
 	marker_actions_free(collector->actions);
 	capture_writer_free(collector->writer);
+	counters_free(collector->counters);
 	links_free(collector->links);
 	programs_free(collector->programs);
 	if (collector->events >= 0)

@@ -274,6 +274,24 @@ bool recorder_is_tracing(struct recorder *recorder, pid_t pid)
 	return is_tracing;
 }
 
+int recorder_list_counted(struct recorder *recorder, counted_processes *processes)
+{
+	int error = 0;
+
+	pthread_mutex_lock(&recorder->lock);
+	for (uint32_t i = 0; !error && i < programs_slots_used(recorder->intake.programs); i++) {
+		const struct target *target = recorder->intake.targets[i];
+
+		if (target && target_is_written(target) && target_is_live(target))
+			error = vector_push(processes,
+					    (struct counted_process){ i, target->process.serial,
+								      target->process.pid,
+								      target->slot->host_pid });
+	}
+	pthread_mutex_unlock(&recorder->lock);
+	return error;
+}
+
 void recorder_take_callers(struct recorder *recorder, pid_list *pids)
 {
 	pthread_mutex_lock(&recorder->lock);

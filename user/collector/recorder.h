@@ -4,6 +4,7 @@
 #include "capture/writer.h"
 #include "collector/target.h"
 #include "collector/trigger.h"
+#include "counters/sink.h"
 #include "discover/marker_actions.h"
 #include "discover/marker_specs.h"
 
@@ -68,6 +69,8 @@ void recorder_add(struct recorder *recorder, uint32_t slot, uint32_t serial,
 
 /* Moves the pids of those that have made their first call since the last time to @pids. */
 void recorder_take_callers(struct recorder *recorder, pid_list *pids);
+/* Appends the live processes that have made a call or a marker. */
+int recorder_list_counted(struct recorder *recorder, counted_processes *processes);
 bool recorder_is_tracing(struct recorder *recorder, pid_t pid);
 /* The trace ends at @time_ns. Drains, and tells whether some agent has more from before then. */
 bool recorder_awaits_agents(struct recorder *recorder, int64_t time_ns);

@@ -150,9 +150,9 @@ int64_t process_clock_offset(pid_t pid)
 	return (int64_t)nanos % (1LL << 60);
 }
 
-int process_list_all(pid_list *pids)
+static int ids_list(const char *path, pid_list *pids)
 {
-	DIR *folder = opendir("/proc");
+	DIR *folder = opendir(path);
 	const struct dirent *entry;
 	int error = 0;
 
@@ -166,6 +166,22 @@ int process_list_all(pid_list *pids)
 	}
 	closedir(folder);
 	return error;
+}
+
+int process_list_all(pid_list *pids)
+{
+	return ids_list("/proc", pids);
+}
+
+int process_list_threads(pid_t pid, pid_list *tids)
+{
+	char path[64];
+	int error;
+
+	snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	tids->count = 0;
+	error = ids_list(path, tids);
+	return error == -ENOENT ? -ESRCH : error;
 }
 
 int process_list_descendants(pid_list *pids)

@@ -50,6 +50,8 @@ void mapping_link(pid_t pid, const struct mapping *mapping, char path[MAPPING_LI
 int64_t process_clock_offset(pid_t pid);
 
 int process_list_all(pid_list *pids);
+/* Replaces what @tids held. */
+int process_list_threads(pid_t pid, pid_list *tids);
 /* Appends every descendant of those in @pids that is not yet there. */
 int process_list_descendants(pid_list *pids);
 /* Any process other than us that has loaded the CUDA driver, or 0. */

@@ -1,6 +1,5 @@
 #include "inject/inject.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -28,28 +27,6 @@ struct injection {
 	pid_list threads;
 	pid_t tid; /* the one being tried */
 };
-
-static int list_threads(struct injection *injection)
-{
-	const struct dirent *entry;
-	char path[64];
-	DIR *folder;
-	int error = 0;
-
-	snprintf(path, sizeof(path), "/proc/%d/task", injection->pid);
-	folder = opendir(path);
-	if (!folder)
-		return errno == ENOENT ? -ESRCH : -errno;
-	injection->threads.count = 0;
-	while (!error && (entry = readdir(folder))) {
-		const pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-
-		if (tid > 0)
-			error = vector_push(&injection->threads, tid);
-	}
-	closedir(folder);
-	return error;
-}
 
 /* Another process that traces the thread, or 0. Our last attempt may not quite have ended. */
 static pid_t debugger_of(pid_t tracer)
@@ -83,7 +60,7 @@ static int check_thread(pid_t tid, char *cause)
 /* Lists the threads, and gives one that lives: the main one may have left before the others. */
 static int survey(struct injection *injection, pid_t *living)
 {
-	int error = list_threads(injection);
+	int error = process_list_threads(injection->pid, &injection->threads);
 
 	*living = 0;
 	vector_for_each(tid, &injection->threads) {
