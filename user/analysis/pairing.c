@@ -142,35 +142,50 @@ static size_t place_at(const struct party *party, int64_t time_ns)
 	return low;
 }
 
+/* Among the shifts that fit. */
 struct contest {
 	size_t fitting;
-	struct pairing sharpest;
-	int64_t next_scatter_ns;
+	uint64_t last_shift;
 	size_t on_time;
 	uint64_t on_time_shift;
+	size_t measured;
+	uint64_t sharpest_shift;
+	int64_t scatters_ns[2]; /* the least two */
 };
 
 static void contest_enter(struct contest *contest, const struct pairing *pairing)
 {
-	const bool is_measured = pairing->awaited.count >= PATTERN_LENGTH_MIN / 2;
-	struct pairing entry = *pairing;
+	const int64_t scatter_ns = pairing->awaited.scatter_ns;
+	int64_t *least_ns = contest->scatters_ns;
 
+	contest->fitting++;
+	contest->last_shift = pairing->shift;
 	if (pairing_allows(pairing, 0)) {
 		contest->on_time++;
 		contest->on_time_shift = pairing->shift;
 	}
-	/* One whose ends cannot be compared may be the right one, so none can beat it. */
-	if (!is_measured)
-		contest->next_scatter_ns = entry.awaited.scatter_ns = 0;
-	if (!contest->fitting++) {
-		contest->sharpest = entry;
+	if (pairing->awaited.count < PATTERN_LENGTH_MIN)
 		return;
+	contest->measured++;
+	least_ns[1] = MIN(least_ns[1], MAX(least_ns[0], scatter_ns));
+	if (scatter_ns < least_ns[0]) {
+		least_ns[0] = scatter_ns;
+		contest->sharpest_shift = pairing->shift;
 	}
-	contest->next_scatter_ns =
-		MIN(contest->next_scatter_ns,
-		    MAX(entry.awaited.scatter_ns, contest->sharpest.awaited.scatter_ns));
-	if (entry.awaited.scatter_ns < contest->sharpest.awaited.scatter_ns)
-		contest->sharpest = entry;
+}
+
+static bool contest_decide(const struct contest *contest, struct pairing *found)
+{
+	if (contest->fitting == 1)
+		*found = (struct pairing){ PAIRED_BY_PATTERN, .shift = contest->last_shift };
+	else if (contest->measured > 1 &&
+		 contest->scatters_ns[0] + SLACK_NS / 2 < contest->scatters_ns[1] / SHARPER_BY)
+		*found = (struct pairing){ PAIRED_BY_PATTERN, .shift = contest->sharpest_shift };
+	else if (contest->on_time == 1)
+		*found = (struct pairing){ PAIRED_BY_CLOCK, .shift = contest->on_time_shift };
+	else
+		return false;
+	return true;
 }
 
 /*
@@ -187,7 +202,7 @@ static int shift_find(struct trial *trial, int64_t error_ns, struct pairing *fou
 							  trial->second->offset_ns);
 	const struct arrival *middle = &first->arrivals[(begin + end) / 2];
 	const size_t near = place_at(trial->second, middle->called_ns + trial->first->offset_ns);
-	struct contest contest = { .next_scatter_ns = INT64_MAX };
+	struct contest contest = { .scatters_ns = { INT64_MAX, INT64_MAX } };
 
 	for (size_t at = near - MIN(near, SEARCH_PLACES);
 	     at < MIN(near + SEARCH_PLACES, second->count); at++) {
@@ -204,13 +219,7 @@ static int shift_find(struct trial *trial, int64_t error_ns, struct pairing *fou
 		    pairing.most_ns < UNBOUNDED && pairing_allows(&pairing, error_ns))
 			contest_enter(&contest, &pairing);
 	}
-	*found = (struct pairing){ PAIRED_BY_PATTERN, .shift = contest.sharpest.shift };
-	if (contest.fitting == 1 ||
-	    (contest.fitting &&
-	     contest.sharpest.awaited.scatter_ns < contest.next_scatter_ns / SHARPER_BY))
-		return 1;
-	*found = (struct pairing){ PAIRED_BY_CLOCK, .shift = contest.on_time_shift };
-	return contest.on_time == 1;
+	return contest_decide(&contest, found);
 }
 
 int pairing_find(const struct party *first, const struct party *second, struct pairing *pairing,

@@ -1,0 +1,133 @@
+#include "merge/checks.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "base/nccl_types.h"
+#include "base/text.h"
+
+static bool inputs_are_one(const struct input *a, const struct input *b)
+{
+	return a->span->from_ns == b->span->from_ns && a->span->to_ns == b->span->to_ns &&
+	       a->span->calls == b->span->calls &&
+	       a->info->wall_offset_ns == b->info->wall_offset_ns &&
+	       strcmp(a->info->host, b->info->host) == 0;
+}
+
+int inputs_check_files(const input_list *inputs, const char *output)
+{
+	struct stat target, own;
+	const bool exists = !lstat(output, &target);
+
+	vector_for_each(input, inputs) {
+		if (exists && !fstat(input->descriptor, &own) && own.st_dev == target.st_dev &&
+		    own.st_ino == target.st_ino)
+			return log_error(
+				-EEXIST,
+				"the output %s is one of the captures to merge, and those are "
+				"never changed.\nChoose another name with -o, or leave it out.",
+				output);
+		for (const struct input *other = inputs->items; other < input; other++)
+			if (inputs_are_one(other, input))
+				return log_error(
+					-EINVAL,
+					"%s and %s are the same capture, which would count "
+					"twice.\nGive each capture once.",
+					other->path, input->path);
+	}
+	return 0;
+}
+
+static int refuse_process(const struct input *first, const struct input *second,
+			  const struct surveyed_process *process)
+{
+	return log_error(-EINVAL,
+			 "%s and %s both hold process %u for the same time, which would count "
+			 "twice.\nLeave one out. A merged capture already holds its parts.",
+			 first->path, second->path, process->process.pid);
+}
+
+/*
+ * Two tracers of one process agree on when its threads were born. A merged copy has other times,
+ * but the same lengths.
+ */
+static int process_check(struct table *seen, struct input *input,
+			 const struct surveyed_process *process)
+{
+	const uint64_t name = nccl_id_mix(process->host, process->process.pid);
+	const uint64_t calls = nccl_id_mix(nccl_id_mix(name, process->calls), process->calls_ns);
+	const struct input *other = table_get(seen, calls);
+	int error;
+
+	if (other && other != input)
+		return refuse_process(other, input, process);
+	error = process->calls_ns ? table_put(seen, calls, input) : 0;
+	vector_for_each(birth, &process->births) {
+		other = table_get(seen, name ^ *birth);
+		if (other && other != input && other->span->to_ns > input->span->from_ns &&
+		    input->span->to_ns > other->span->from_ns)
+			return refuse_process(other, input, process);
+		error = error ?: table_put(seen, name ^ *birth, input);
+	}
+	return error;
+}
+
+int inputs_check_processes(const input_list *inputs)
+{
+	struct table seen = {};
+	int error = 0;
+
+	vector_for_each(input, inputs) {
+		vector_for_each(process, &input->processes)
+			error = error ?: process_check(&seen, input, *process);
+	}
+	table_clear(&seen, NULL);
+	return error;
+}
+
+struct extent {
+	const char *path;
+	int64_t from_ns;
+	int64_t to_ns;
+};
+
+static int extent_compare(const void *left, const void *right)
+{
+	return COMPARE(((const struct extent *)left)->from_ns,
+		       ((const struct extent *)right)->from_ns);
+}
+
+int inputs_check_overlap(const input_list *inputs, const clock_list *clocks)
+{
+	VECTOR(struct extent) extents = {};
+	const struct extent *latest = NULL;
+	int error = 0;
+
+	vector_for_each(input, inputs) {
+		const int64_t shift_ns = clocks->items[input->clock].shift_ns;
+
+		error = error ?:
+				vector_push(&extents,
+					    (struct extent){ input->path,
+							     input->span->from_ns + shift_ns,
+							     input->span->to_ns + shift_ns });
+	}
+	vector_sort(&extents, extent_compare);
+	vector_for_each(extent, &extents) {
+		if (!error && latest && extent->from_ns > latest->to_ns)
+			error = log_error(
+				-EINVAL,
+				"the captures do not overlap in time: %s begins %s after %s ends.\n"
+				"Merge those of one run; to compare two runs, use diff. If they are of "
+				"one, the hosts' clocks are wrong, and no NCCL collective sets them right.",
+				extent->path,
+				text_duration((double)(extent->from_ns - latest->to_ns)).text,
+				latest->path);
+		if (!latest || extent->to_ns > latest->to_ns)
+			latest = extent;
+	}
+	vector_free(&extents);
+	return error;
+}

@@ -1,0 +1,42 @@
+/* One of the captures that are merged, and what a first reading finds in it. */
+#pragma once
+
+#include "analysis/arrivals.h"
+#include "capture/reader.h"
+
+struct surveyed_process {
+	struct process process; /* without its texts */
+	uint64_t host;		/* a hash of its name */
+	uint64_t calls;
+	uint64_t calls_ns;
+	VECTOR(uint64_t) births; /* a hash of the id and the birth of each thread */
+	struct arrivals arrivals;
+};
+
+struct input {
+	const char *path;
+	int descriptor;
+	struct capture_reader *reader;
+	const struct capture_info *info;
+	const struct chunk_survey *span;
+	size_t clock; /* its place in the clock_list */
+
+	VECTOR(struct surveyed_process *) processes;
+	struct table live;
+	size_t arrivals_most;
+};
+
+typedef VECTOR(struct input) input_list;
+
+/* Borrows @path and @dictionary. Call input_close() also after a failure. */
+int input_open(struct input *input, const char *path, struct dictionary *dictionary);
+void input_close(struct input *input);
+
+/* Reads all of it. Keeps about this many of its collectives, which may be none. */
+int input_survey(struct input *input, size_t arrivals_most);
+void input_forget_survey(struct input *input);
+
+static inline const char *input_host_of(const struct input *input, const struct process *process)
+{
+	return process->host[0] ? process->host : input->info->host;
+}

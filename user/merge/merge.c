@@ -1,0 +1,297 @@
+#include "merge/merge.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "capture/dictionary.h"
+#include "merge/checks.h"
+#include "merge/clocks.h"
+#include "merge/strand.h"
+
+#define FLUSH_EVERY_NS (500 * MILLISECOND)
+
+struct merge {
+	input_list inputs;
+	clock_list clocks;
+	struct loom loom;
+	VECTOR(struct strand *) strands;
+	int64_t end_ns;
+	struct output_file *file;
+};
+
+void merge_free(struct merge *merge)
+{
+	if (!merge)
+		return;
+	vector_for_each(strand, &merge->strands)
+		strand_free(*strand);
+	vector_for_each(input, &merge->inputs)
+		input_close(input);
+	loom_clear(&merge->loom);
+	dictionary_free(merge->loom.dictionary);
+	vector_free(&merge->strands);
+	vector_free(&merge->inputs);
+	vector_free(&merge->clocks);
+	free(merge);
+}
+
+/* One bad file does not stop the reading: the user hears of them all at once. */
+static int failure_count(int error, size_t *failures)
+{
+	*failures += !!error;
+	return error == -ENOMEM || error == -EINTR || error == -EMFILE ? error : 0;
+}
+
+static int inputs_read(struct merge *merge, char *const *paths, size_t count, const char *output)
+{
+	size_t failures = 0;
+	int error = vector_reserve(&merge->inputs, count);
+
+	for (size_t i = 0; !error && i < count; i++) {
+		struct input *input = &merge->inputs.items[merge->inputs.count];
+
+		error = input_open(input, paths[i], merge->loom.dictionary);
+		if (error)
+			input_close(input);
+		merge->inputs.count += !error;
+		error = failure_count(error, &failures);
+	}
+	if (!error && merge->inputs.count)
+		error = inputs_check_files(&merge->inputs, output) ?:
+				clocks_gather(&merge->inputs, &merge->clocks);
+	vector_for_each(input, &merge->inputs) {
+		const size_t most = merge->clocks.count > 1 ? arrivals_share(count) : 0;
+
+		error = error ?: failure_count(input_survey(input, most), &failures);
+	}
+	if (error || !failures)
+		return error;
+	return log_error(-EBADMSG,
+			 "nothing was merged, as %zu of the %zu captures cannot be read.\n"
+			 "Mend or leave out what is named above.",
+			 failures, count);
+}
+
+/* The first host may have booted after another's capture began. */
+static void span_find(struct merge *merge)
+{
+	struct capture_info *info = &merge->loom.info;
+	int64_t lift_ns;
+
+	info->start_ns = INT64_MAX;
+	merge->end_ns = INT64_MIN;
+	vector_for_each(input, &merge->inputs) {
+		const int64_t shift_ns = merge->clocks.items[input->clock].shift_ns;
+
+		info->start_ns = MIN(info->start_ns, input->span->from_ns + shift_ns);
+		merge->end_ns = MAX(merge->end_ns, input->span->to_ns + shift_ns);
+	}
+	lift_ns = info->start_ns < 0 ? 3600 * SECOND - info->start_ns : 0;
+	vector_for_each(clock, &merge->clocks)
+		clock->shift_ns += lift_ns;
+	info->start_ns += lift_ns;
+	merge->end_ns = MIN(merge->end_ns + lift_ns, TIME_MAX);
+	info->wall_offset_ns = MAX(info->wall_offset_ns - lift_ns, INT64_MIN / 2);
+	if (lift_ns)
+		info->boot[0] = 0;
+}
+
+static void info_make(struct merge *merge)
+{
+	struct capture_info *info = &merge->loom.info;
+	double calls = 0, costs[3] = {};
+
+	*info = *merge->inputs.items[0].info;
+	vector_for_each(input, &merge->inputs) {
+		const double weight = (double)input->span->calls + 1;
+
+		/* What one capture left out must not look as if it had not happened. */
+		info->apis &= input->info->apis;
+		info->groups &= input->info->groups;
+		calls += weight;
+		costs[0] += weight * input->info->call_cost_ns;
+		costs[1] += weight * input->info->inner_cost_ns;
+		costs[2] += weight * input->info->step_cost_ns;
+	}
+	info->call_cost_ns = (uint32_t)(costs[0] / calls);
+	info->inner_cost_ns = (uint32_t)(costs[1] / calls);
+	info->step_cost_ns = (uint32_t)(costs[2] / calls);
+	if (merge->clocks.count > 1)
+		snprintf(info->host, sizeof(info->host), "%.48s and others",
+			 merge->inputs.items[0].info->host);
+	span_find(merge);
+}
+
+int merge_new(char *const *paths, size_t count, const char *output, struct merge **result)
+{
+	struct merge *merge = calloc(1, sizeof(*merge));
+	int error;
+
+	if (!merge)
+		return -ENOMEM;
+	merge->loom.dictionary = dictionary_new(false);
+	error = merge->loom.dictionary ? inputs_read(merge, paths, count, output) : -ENOMEM;
+	error = error ?: inputs_check_processes(&merge->inputs);
+	error = error ?: clocks_refine(&merge->inputs, &merge->clocks);
+	error = error ?: inputs_check_overlap(&merge->inputs, &merge->clocks);
+	if (error) {
+		merge_free(merge);
+		return error;
+	}
+	vector_for_each(input, &merge->inputs)
+		input_forget_survey(input);
+	info_make(merge);
+	*result = merge;
+	return 0;
+}
+
+const clock_list *merge_clocks(const struct merge *merge)
+{
+	return &merge->clocks;
+}
+
+static int write_refuse(const struct merge *merge, int error)
+{
+	return log_error(error, "cannot write %s: %s.\nChoose a place with more room with -o.",
+			 output_file_path(merge->file), strerror(-error));
+}
+
+static int chunk_take(const struct chunk_header *chunk, void *context)
+{
+	const struct merge *merge = context;
+	const int descriptor = output_file_descriptor(merge->file);
+	const size_t size = sizeof(*chunk) + chunk->stored_size;
+	const int error = descriptor_room(descriptor) < size ?
+				  -ENOSPC :
+				  descriptor_write(descriptor, chunk, size);
+
+	return error ? write_refuse(merge, error) : 0;
+}
+
+/* Tells the user too. */
+static int doubt_note(struct merge *merge, const char *path, const char *doubt)
+{
+	log_message("%s %s", path, doubt);
+	return loom_note(&merge->loom, "%s %s", path, doubt);
+}
+
+static int clocks_note(struct merge *merge)
+{
+	size_t unchecked = 0;
+	int64_t worst_ns = 0;
+	int error = 0;
+
+	vector_for_each(clock, &merge->clocks) {
+		unchecked += clock->error_ns == CLOCK_ERROR_UNKNOWN;
+		if (clock->error_ns != CLOCK_ERROR_UNKNOWN)
+			worst_ns = MAX(worst_ns, clock->error_ns);
+	}
+	if (worst_ns)
+		error = loom_note(&merge->loom,
+				  "the clocks of %zu hosts were aligned by their collectives; the "
+				  "remaining uncertainty is up to %s.",
+				  merge->clocks.count - unchecked,
+				  text_duration((double)worst_ns).text);
+	if (unchecked && !error)
+		error = loom_note(&merge->loom,
+				  "%zu of the %zu hosts rest on the wall clock alone, and the "
+				  "uncertainty of that is unknown.",
+				  unchecked, merge->clocks.count);
+	return error;
+}
+
+static int notes_begin(struct merge *merge)
+{
+	const struct capture_info *first = merge->inputs.items[0].info;
+	bool differed = false;
+	int error = clocks_note(merge);
+
+	vector_for_each(input, &merge->inputs) {
+		const bool differs =
+			input->info->apis != first->apis ||
+			((input->info->groups ^ first->groups) & ~(GROUP_QUERY | GROUP_NCCL));
+
+		if (!error && differs && !differed)
+			error = doubt_note(
+				merge, input->path,
+				"was made with another --api or --calls than the first capture. "
+				"What needs the calls that either lacks, such as idle time, is "
+				"unknown for all.");
+		differed |= differs;
+		if (!error && !input->span->finished)
+			error = doubt_note(
+				merge, input->path,
+				"is unfinished: its tracer was killed or is still running, or "
+				"the file was truncated. It is merged as far as it goes.");
+	}
+	return error;
+}
+
+static int segment_start(struct merge *merge, int64_t now_ns)
+{
+	int error = capture_writer_flush(merge->loom.writer, now_ns, CHUNK_STARTS_SEGMENT);
+
+	vector_for_each(note, &merge->loom.notes)
+		error = error ?: capture_write_note(merge->loom.writer, *note);
+	vector_for_each(strand, &merge->strands)
+		error = error ?: strand_repeat(*strand);
+	return error;
+}
+
+/* Chunk by chunk in the order of their ends, so that no event is later than the chunk it goes to.
+ */
+static int strands_weave(struct merge *merge)
+{
+	struct capture_writer *writer = merge->loom.writer;
+	int64_t flushed_ns = merge->loom.info.start_ns;
+	int error = 0;
+
+	while (!error) {
+		struct strand *next = NULL;
+		int64_t now_ns = INT64_MAX;
+
+		vector_for_each(strand, &merge->strands) {
+			next = strand_time(*strand) < now_ns ? *strand : next;
+			now_ns = MIN(now_ns, strand_time(*strand));
+		}
+		if (!next)
+			return capture_writer_flush(writer, merge->end_ns, CHUNK_IS_LAST);
+		error = strand_copy_chunk(next);
+		if (error ||
+		    (now_ns - flushed_ns < FLUSH_EVERY_NS && !capture_writer_wants_segment(writer)))
+			continue;
+		flushed_ns = now_ns;
+		error = capture_writer_wants_segment(writer) ?
+				segment_start(merge, now_ns) :
+				capture_writer_flush(writer, now_ns, 0);
+	}
+	return error;
+}
+
+int merge_write(struct merge *merge, struct output_file *file)
+{
+	int error = capture_write_header(output_file_descriptor(file));
+
+	merge->file = file;
+	if (error)
+		return write_refuse(merge, error);
+	merge->loom.writer = capture_writer_new(&merge->loom.info, chunk_take, merge);
+	if (!merge->loom.writer || vector_reserve(&merge->strands, merge->inputs.count))
+		return -ENOMEM;
+	vector_for_each(input, &merge->inputs) {
+		struct strand *strand =
+			strand_new(&merge->loom, input, &merge->clocks.items[input->clock]);
+
+		if (!strand)
+			return -ENOMEM;
+		merge->strands.items[merge->strands.count++] = strand;
+	}
+	error = notes_begin(merge) ?: strands_weave(merge);
+	return error == -E2BIG ?
+		       log_error(error, "these captures have more names than one can hold.") :
+		       error;
+}

@@ -1,0 +1,321 @@
+#include "merge/strand.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "capture/dictionary.h"
+#include "merge/clocks.h"
+#include "timeline/ranges.h"
+
+#define NOTES_MAX 500
+
+struct strand_process {
+	struct strand *strand;
+	struct process process; /* its texts are the reader's */
+	struct table threads;
+	struct ranges *ranges;
+};
+
+/* The tracers of a node's ranks all read its devices. One at a time is enough. */
+struct device_counter {
+	const struct strand *source;
+	int64_t last_ns;
+};
+
+struct strand {
+	struct loom *loom;
+	const struct input *input;
+	const struct merged_clock *clock;
+	struct table serials;
+	struct table processes;
+	struct table counters;
+	struct item next;
+	bool has_next;
+	int64_t time_ns;
+};
+
+static const struct range_sink no_sink;
+
+int loom_note(struct loom *loom, const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+	int length;
+
+	if (loom->notes.count >= NOTES_MAX)
+		return 0;
+	va_start(arguments, format);
+	length = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	if (length < 0)
+		return -ENOMEM;
+	vector_for_each(note, &loom->notes) {
+		if (strcmp(*note, text) == 0) {
+			free(text);
+			return 0;
+		}
+	}
+	if (!vector_push(&loom->notes, text))
+		return capture_write_note(loom->writer, text);
+	free(text);
+	return -ENOMEM;
+}
+
+void loom_clear(struct loom *loom)
+{
+	vector_for_each(note, &loom->notes)
+		free(*note);
+	vector_free(&loom->notes);
+	table_clear(&loom->device_counters, free);
+	capture_writer_free(loom->writer);
+}
+
+/* Never 0, which stands for no time. */
+static int64_t time_move(const struct strand *strand, int64_t time_ns)
+{
+	return MAX(MIN(time_ns + strand->clock->shift_ns, TIME_MAX), 1);
+}
+
+static void span_move(const struct strand *strand, int64_t *from_ns, int64_t *to_ns)
+{
+	*from_ns = time_move(strand, *from_ns);
+	*to_ns = time_move(strand, *to_ns);
+}
+
+static void known_time_move(const struct strand *strand, int64_t *time_ns)
+{
+	*time_ns = *time_ns ? time_move(strand, *time_ns) : 0;
+}
+
+static void marker_move(const struct strand *strand, struct marker *marker)
+{
+	marker->time_ns = time_move(strand, marker->time_ns);
+	if (marker->op != MARKER_FRAME_SUBMIT || marker->id > TIME_MAX || marker->value > TIME_MAX)
+		return;
+	marker->id = time_move(strand, (int64_t)marker->id);
+	marker->value = time_move(strand, (int64_t)marker->value);
+}
+
+/* With no default, so that the compiler tells of a new type of item. */
+static void item_move(const struct strand *strand, struct item *item)
+{
+	int64_t other_ns;
+
+	switch (item->type) {
+	case ITEM_CALL:
+	case ITEM_NCCL:
+		return span_move(strand, &item->call.start_ns, &item->call.end_ns);
+	case ITEM_GAP:
+		return span_move(strand, &item->gap.from_ns, &item->gap.to_ns);
+	case ITEM_COVERAGE:
+		return span_move(strand, &item->coverage.from_ns, &item->coverage.to_ns);
+	case ITEM_STATE:
+		return span_move(strand, &item->state.from_ns, &item->state.to_ns);
+	case ITEM_ACTIVITY:
+		known_time_move(strand, &item->activity.submitted_ns);
+		return span_move(strand, &item->activity.start_ns, &item->activity.end_ns);
+	case ITEM_MARKER:
+		return marker_move(strand, &item->marker);
+	case ITEM_THREAD:
+		return known_time_move(strand, &item->thread.born_ns);
+	case ITEM_THREAD_END:
+	case ITEM_PROCESS_END:
+		item->end_ns = time_move(strand, item->end_ns);
+		return;
+	case ITEM_SAMPLE:
+		other_ns = item->sample.time_ns + item->sample.length_ns;
+		span_move(strand, &item->sample.time_ns, &other_ns);
+		item->sample.length_ns = other_ns - item->sample.time_ns;
+		return;
+	case ITEM_READING:
+		other_ns = item->reading.time_ns - item->reading.span_ns;
+		span_move(strand, &other_ns, &item->reading.time_ns);
+		item->reading.span_ns = item->reading.time_ns - other_ns;
+		return;
+	case ITEM_NOTE:
+	case ITEM_PROCESS:
+		return;
+	}
+}
+
+struct strand *strand_new(struct loom *loom, const struct input *input,
+			  const struct merged_clock *clock)
+{
+	struct strand *strand = malloc(sizeof(*strand));
+
+	if (!strand)
+		return NULL;
+	*strand = (struct strand){ .loom = loom, .input = input, .clock = clock };
+	strand->time_ns = time_move(strand, input->span->from_ns);
+	capture_reader_rewind(input->reader);
+	return strand;
+}
+
+static void process_free(void *pointer)
+{
+	struct strand_process *process = pointer;
+
+	table_clear(&process->threads, free);
+	ranges_free(process->ranges);
+	free(process);
+}
+
+void strand_free(struct strand *strand)
+{
+	if (!strand)
+		return;
+	table_clear(&strand->serials, NULL);
+	table_clear(&strand->processes, process_free);
+	table_clear(&strand->counters, NULL);
+	free(strand);
+}
+
+static int serial_renew(struct strand *strand, uint32_t *serial)
+{
+	const uint32_t old = *serial;
+
+	*serial = (uintptr_t)table_get(&strand->serials, old);
+	if (*serial)
+		return 0;
+	*serial = ++strand->loom->serials;
+	return table_put(&strand->serials, old, (void *)(uintptr_t)*serial);
+}
+
+static int process_begin(struct strand *strand, const struct process *from)
+{
+	struct strand_process *process =
+		table_get_or_new(&strand->processes, from->serial, sizeof(*process));
+	struct process *copy = process ? &process->process : NULL;
+
+	if (!process)
+		return -ENOMEM;
+	process->strand = strand;
+	*copy = *from;
+	copy->host = input_host_of(strand->input, from);
+	copy->clock_error_ns = errors_add(from->clock_error_ns, strand->clock->error_ns);
+	known_time_move(strand, &copy->attached_ns);
+	process->ranges = ranges_new(copy, &strand->loom->info, &no_sink);
+	if (!process->ranges || serial_renew(strand, &copy->serial) ||
+	    serial_renew(strand, &copy->lineage))
+		return -ENOMEM;
+	return copy->parent ? serial_renew(strand, &copy->parent) : 0;
+}
+
+static int thread_name(struct strand_process *process, const struct thread *named)
+{
+	struct thread *thread = table_get_or_new(&process->threads, named->tid, sizeof(*thread));
+
+	if (!thread)
+		return -ENOMEM;
+	/* Each segment of the input names it again. */
+	if (thread->born_ns != named->born_ns || strcmp(thread->name, named->name) != 0)
+		*thread = *named;
+	return 0;
+}
+
+static int owned_write(struct strand_process *process, const struct item *item)
+{
+	struct thread unnamed = { .tid = item->tid };
+	struct thread *thread = table_get(&process->threads, item->tid);
+
+	return capture_write(process->strand->loom->writer, &process->process,
+			     thread && thread->name[0] ? thread : &unnamed, item);
+}
+
+static int counter_of_host(struct strand *strand, struct counter **counter)
+{
+	struct counter labelled = **counter;
+	int error;
+
+	if (labelled.host[0])
+		return 0;
+	*counter = table_get(&strand->counters, labelled.index);
+	if (*counter)
+		return 0;
+	labelled.definition = (struct definition){};
+	labelled.host = strand->input->info->host;
+	error = dictionary_counter(strand->loom->dictionary, &labelled, counter);
+	return error ?: table_put(&strand->counters, labelled.index, *counter);
+}
+
+static int device_reading_copy(struct strand *strand, struct reading *reading)
+{
+	const int error = counter_of_host(strand, &reading->counter);
+	const struct strand *source;
+	struct device_counter *device;
+
+	if (error)
+		return error;
+	device = table_get_or_new(&strand->loom->device_counters, reading->counter->index,
+				  sizeof(*device));
+	if (!device)
+		return -ENOMEM;
+	source = device->source ?: strand;
+	if (source != strand &&
+	    (source->time_ns != INT64_MAX || reading->time_ns <= device->last_ns))
+		return 0;
+	*device = (struct device_counter){ strand, reading->time_ns };
+	return capture_write_reading(strand->loom->writer, NULL, reading);
+}
+
+static int item_copy(struct strand *strand, struct item *item)
+{
+	struct strand_process *process;
+	int error;
+
+	item_move(strand, item);
+	if (item->type == ITEM_NOTE)
+		return loom_note(strand->loom, "%s: %s", strand->input->info->host, item->note);
+	if (item->type == ITEM_PROCESS)
+		return process_begin(strand, item->process);
+	if (!item->process)
+		return device_reading_copy(strand, &item->reading);
+	process = table_get(&strand->processes, item->process->serial);
+	if (item->type == ITEM_THREAD)
+		return thread_name(process, &item->thread);
+	error = owned_write(process, item) ?: ranges_observe(process->ranges, item);
+	if (item->type == ITEM_THREAD_END)
+		free(table_remove(&process->threads, item->tid));
+	if (item->type == ITEM_PROCESS_END)
+		process_free(table_remove(&strand->processes, item->process->serial));
+	return error;
+}
+
+int64_t strand_time(const struct strand *strand)
+{
+	return strand->time_ns;
+}
+
+int strand_copy_chunk(struct strand *strand)
+{
+	struct capture_reader *reader = strand->input->reader;
+	const int64_t chunk_ns = capture_reader_time(reader);
+	int result;
+
+	do {
+		result = strand->has_next ? item_copy(strand, &strand->next) : 0;
+		result = result ?: capture_reader_next(reader, &strand->next);
+	} while (result > 0 && strand->has_next && capture_reader_time(reader) == chunk_ns);
+	strand->has_next = result > 0;
+	strand->time_ns = result > 0 ? time_move(strand, capture_reader_time(reader)) : INT64_MAX;
+	return MIN(result, 0);
+}
+
+static int repeat_write(uint32_t tid, const struct marker *marker, void *context)
+{
+	return owned_write(context, &(struct item){ ITEM_MARKER, .tid = tid, .marker = *marker });
+}
+
+int strand_repeat(struct strand *strand)
+{
+	int error = 0;
+
+	table_for_each(entry, &strand->processes) {
+		struct strand_process *process = entry->value;
+
+		error = error ?: ranges_each_open(process->ranges, repeat_write, process);
+	}
+	return error;
+}

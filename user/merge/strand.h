@@ -1,0 +1,34 @@
+/* Copies the items of one input into the merged capture, on its clock and under new serials. */
+#pragma once
+
+#include "capture/writer.h"
+#include "merge/input.h"
+#include "merge/merge.h"
+
+/* What the strands share. */
+struct loom {
+	struct capture_info info;
+	struct capture_writer *writer;
+	struct dictionary *dictionary;
+	uint32_t serials;
+	struct table device_counters; /* by the index of the merged counter */
+	VECTOR(char *) notes;
+};
+
+/* Keeps and writes a note, unless it has one like it or too many. */
+int loom_note(struct loom *loom, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void loom_clear(struct loom *loom);
+
+struct strand;
+
+/* Borrows all three. NULL if out of memory. */
+struct strand *strand_new(struct loom *loom, const struct input *input,
+			  const struct merged_clock *clock);
+void strand_free(struct strand *strand);
+
+/* On the merged clock, the end of the chunk that is next; INT64_MAX when there is none. */
+int64_t strand_time(const struct strand *strand);
+int strand_copy_chunk(struct strand *strand);
+
+/* Writes the begins of the open ranges again, for a segment that has just started. */
+int strand_repeat(struct strand *strand);
