@@ -533,6 +533,7 @@ int summary_new(struct capture_reader *reader, struct summary **result)
 	error = error ?: only_sampled_set_apart(summary);
 	error = error ?: lateness_find(summary, &summary->lateness);
 	error = error ?: idle_findings_offer(summary);
+	error = error ?: lateness_offer_finding(&summary->lateness, &summary->findings);
 	findings_rank(&summary->findings);
 	if (error)
 		summary_free(summary);

@@ -17,6 +17,7 @@ void usage_print(void)
 	      "  sudo bpftrace-gpu -- COMMAND...     run a command, and trace it from its first call\n"
 	      "  bpftrace-gpu report CAPTURE         the summary of a capture, in full\n"
 	      "  bpftrace-gpu export CAPTURE -o FILE [-f] [--from TIME] [--to TIME] [--pid PID[,PID...]]\n"
+	      "  bpftrace-gpu merge CAPTURE... -o FILE [-f]   one capture of many ranks or nodes\n"
 	      "  sudo bpftrace-gpu doctor            what works on this machine, and what would be probed\n"
 	      "  bpftrace-gpu counters [--all]       the counters of this machine, or of any\n"
 	      "  bpftrace-gpu env                    settings for a service, for later markers and --kernels\n"
@@ -106,6 +107,7 @@ int main(int argc, char **argv)
 		int (*run)(int argc, char **argv);
 	} commands[] = { { "report", command_report },
 			 { "export", command_export },
+			 { "merge", command_merge },
 			 { "doctor", command_doctor },
 			 { "counters", command_counters },
 			 { "env", command_env } };
