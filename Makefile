@@ -33,7 +33,7 @@ all: $(BUILD)/bpftrace-gpu
 # Nothing refers to a source of counters, so the linker would not take it from the archive.
 $(BUILD)/bpftrace-gpu: $(filter $(BUILD)/user/cli/% $(BUILD)/user/counters/source_%,$(OBJECTS)) $(ARCHIVE)
 	$(call msg,LINK,$@)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now -o $@ $^ $(LIBRARIES)
 
 $(ARCHIVE): $(filter-out $(BUILD)/user/cli/%,$(OBJECTS))
 	$(call msg,AR,$@)
@@ -61,3 +61,4 @@ clean:
 
 -include $(OBJECTS:.o=.d) $(BPF_OBJECTS:.o=.d)
 -include user/agent/agent.mk tests/simgpu/simgpu.mk tools/tools.mk tests/tests.mk
+-include packaging/packaging.mk

@@ -7,6 +7,7 @@
 #include "base/vector.h"
 #include "cli/commands.h"
 #include "stacks/inspector.h"
+#include "version.h"
 
 void usage_print(void)
 {
@@ -52,6 +53,7 @@ void usage_print(void)
 	      "      --entry-only      set no return probes: calls get no duration or result\n"
 	      "  -v, --verbose\n"
 	      "  -h, --help\n"
+	      "      --version\n"
 	      "\n"
 	      "Examples:\n"
 	      "  sudo bpftrace-gpu -p 4242 -d 10s\n"
@@ -100,17 +102,28 @@ int exit_status(int error)
 	return error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+static int command_version(int argc, char **argv)
+{
+	if (argc > 1)
+		return usage_error("--version takes nothing more, such as '%s'.", argv[1]);
+	puts("bpftrace-gpu " VERSION);
+	return exit_status(0);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct {
 		const char *name;
 		int (*run)(int argc, char **argv);
-	} commands[] = { { "report", command_report },
-			 { "export", command_export },
-			 { "merge", command_merge },
-			 { "doctor", command_doctor },
-			 { "counters", command_counters },
-			 { "env", command_env } };
+	} commands[] = {
+		{ "report", command_report },
+		{ "export", command_export },
+		{ "merge", command_merge },
+		{ "doctor", command_doctor },
+		{ "counters", command_counters },
+		{ "env", command_env },
+		{ "--version", command_version },
+	};
 
 	if (argc == 1 && strcmp(argv[0], INSPECTOR_NAME) == 0)
 		return inspector_serve();
