@@ -115,7 +115,8 @@ void forge_marker(struct forge *forge, enum marker_op op, const char *name, uint
 
 void forge_gap(struct forge *forge, uint64_t lost, unsigned int flags)
 {
-	const struct gap gap = { forge->now_ns, forge->now_ns + forge->step_ns, lost, flags, "f" };
+	const struct gap gap = { forge->now_ns, forge->now_ns + forge->step_ns, lost, flags,
+				 .file = "f" };
 
 	forge_check(capture_write_gap(forge->writer, &forge->process, &gap));
 }
