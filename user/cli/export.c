@@ -9,10 +9,13 @@
 #include "cli/stored.h"
 #include "cli/window_options.h"
 
+#define OPTION_IDLE 256
+
 struct export_options {
 	const char *capture;
 	struct output_name name;
 	bool replace;
+	bool is_idle;
 	struct window_options window;
 };
 
@@ -27,7 +30,8 @@ static void export_tell(const struct export_options *options, const struct chunk
 	if (totals->lost)
 		log_message("%s events were lost in recording; the trace shows where.",
 			    text_count(totals->lost).text);
-	if (!totals->slices && (options->window.from_ns || options->window.to_ns))
+	if (!totals->slices && !format_is_of_stacks(options->name.format) &&
+	    (options->window.from_ns || options->window.to_ns))
 		log_message("nothing was recorded in that window.\n"
 			    "See where there is something with bpftrace-gpu view %s.",
 			    options->capture);
@@ -39,7 +43,8 @@ static int export_stored(const struct export_options *options, const struct stor
 {
 	const struct chunk_survey *survey =
 		chunk_file_survey(capture_reader_chunks(stored->reader));
-	struct export_request request = { .format = options->name.format };
+	struct export_request request = { .format = options->name.format,
+					  .is_idle = options->is_idle };
 	struct trace_totals totals = {};
 	const struct trace_options *choice = &request.choice;
 	int error =
@@ -80,6 +85,7 @@ static int export_parse_and_run(int argc, char **argv, struct export_options *op
 		{ "output", required_argument, NULL, 'o' },
 		{ "force", no_argument, NULL, 'f' },
 		{ "help", no_argument, NULL, 'h' },
+		{ "idle", no_argument, NULL, OPTION_IDLE },
 		WINDOW_OPTIONS,
 		{},
 	};
@@ -91,6 +97,8 @@ static int export_parse_and_run(int argc, char **argv, struct export_options *op
 			pattern = optarg;
 		else if (found == 'f')
 			options->replace = true;
+		else if (found == OPTION_IDLE)
+			options->is_idle = true;
 		else if (window_has_option(found))
 			status = window_options_take(&options->window, found, optarg);
 		else
@@ -105,6 +113,8 @@ static int export_parse_and_run(int argc, char **argv, struct export_options *op
 		return EXIT_USAGE;
 	if (options->name.format == FORMAT_CAPTURE)
 		return usage_error("export writes " EXPORT_ENDINGS "; to copy a capture, use cp.");
+	if (options->is_idle && !format_is_of_stacks(options->name.format))
+		return usage_error("--idle is for a .folded or an .svg; a trace has everything.");
 	options->capture = argv[optind];
 	return exit_status(export_run(options));
 }

@@ -54,8 +54,8 @@ int stored_export(const struct stored *stored, struct output_file *file, enum ou
 {
 	const struct export_request request = {
 		.format = format,
-		.choice = { .from_ns = from_ns, .base_ns = stored->summary->earliest_ns },
-		.frames = stored->summary->frames,
+		.choice = { .from_ns = from_ns },
+		.summary = stored->summary,
 	};
 	struct trace_totals totals;
 	const int error = export_write(stored->reader, &request, file, &totals);
@@ -83,5 +83,6 @@ bool stored_warn_of_size(const char *capture, enum output_format format, uint64_
 
 void stored_say_how_to_open(const struct output_name *name)
 {
-	printf("Trace: %s (%s)\n", name->path, format_advice(name->format));
+	printf("%s: %s (%s)\n", format_is_of_stacks(name->format) ? "Stacks" : "Trace", name->path,
+	       format_advice(name->format));
 }

@@ -1,8 +1,10 @@
 #include "export/json_document.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 
+#include "base/log.h"
 #include "export/json_text.h"
 
 static char *line_begin(const struct json_document *json, char *at)
@@ -65,6 +67,25 @@ void json_end(struct json_document *json)
 	json->needs_comma = true;
 }
 
+int json_document_begin(struct json_document *json, int descriptor)
+{
+	*json = (struct json_document){ .stream = byte_stream_new(descriptor, false) };
+	if (!json->stream)
+		return -ENOMEM;
+	json_begin_object(json, NULL);
+	return 0;
+}
+
+int json_document_end(struct json_document *json)
+{
+	int error;
+
+	json_end(json);
+	json->stream->at = json_raw(json->stream->at, "\n");
+	error = byte_stream_close(json->stream);
+	return error ? log_error(error, "cannot write the JSON: %s", strerror(-error)) : 0;
+}
+
 void json_put_text(struct json_document *json, const char *key, const char *text)
 {
 	json->stream->at = json_raw(value_begin(json, key), text ? "" : "null");
@@ -78,6 +99,17 @@ void json_put_label(struct json_document *json, const char *key, const char *tex
 		json_put_text(json, key, text);
 }
 
+void json_put_path(struct json_document *json, const char *key, const char *const *texts,
+		   size_t count)
+{
+	json->stream->at = json_raw(value_begin(json, key), "\"");
+	for (size_t i = 0; i < count; i++) {
+		json_escaped(json->stream, i ? "/" : "");
+		json_escaped(json->stream, texts[i]);
+	}
+	json->stream->at = json_raw(json->stream->at, "\"");
+}
+
 void json_put_count(struct json_document *json, const char *key, uint64_t count)
 {
 	json->stream->at = json_unsigned(value_begin(json, key), count);
@@ -86,6 +118,14 @@ void json_put_count(struct json_document *json, const char *key, uint64_t count)
 void json_put_signed(struct json_document *json, const char *key, int64_t value)
 {
 	json->stream->at = json_signed(value_begin(json, key), value);
+}
+
+void json_put_known(struct json_document *json, const char *key, bool is_known, int64_t value)
+{
+	if (is_known)
+		json_put_signed(json, key, value);
+	else
+		json_put_null(json, key);
 }
 
 void json_put_real(struct json_document *json, const char *key, double value)

@@ -17,6 +17,10 @@ struct json_document {
 	char closers[32];
 };
 
+/* For a whole document: opens its object. The second closes it, and logs an error in writing. */
+int json_document_begin(struct json_document *json, int descriptor);
+int json_document_end(struct json_document *json);
+
 void json_begin_object(struct json_document *json, const char *key);
 void json_begin_array(struct json_document *json, const char *key);
 /* An object on one line. */
@@ -27,8 +31,13 @@ void json_end(struct json_document *json);
 void json_put_text(struct json_document *json, const char *key, const char *text);
 /* The same, but nothing at all for a text that is NULL or empty. */
 void json_put_label(struct json_document *json, const char *key, const char *text);
+/* The texts with slashes between them. */
+void json_put_path(struct json_document *json, const char *key, const char *const *texts,
+		   size_t count);
 void json_put_count(struct json_document *json, const char *key, uint64_t count);
 void json_put_signed(struct json_document *json, const char *key, int64_t value);
+/* Null unless @is_known. */
+void json_put_known(struct json_document *json, const char *key, bool is_known, int64_t value);
 /* What is not finite is null. */
 void json_put_real(struct json_document *json, const char *key, double value);
 void json_put_flag(struct json_document *json, const char *key, bool value);

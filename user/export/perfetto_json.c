@@ -204,7 +204,9 @@ static void labels_write(struct json_document *json, const struct process *proce
 		json_put_signed(json, "rank", process->rank);
 	json_put_label(json, "host", process->host);
 	if (is_merged)
-		json_put_signed(json, "clock_error_ns", process->clock_error_ns);
+		json_put_known(json, "clock_error_ns",
+			       process->clock_error_ns != CLOCK_ERROR_UNKNOWN,
+			       process->clock_error_ns);
 }
 
 static int process_write(void *context, struct trace_process *process)

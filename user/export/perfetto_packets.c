@@ -78,6 +78,8 @@ static char *labels_put(char *at, const struct process *process)
 
 	if (!process || !process->host || !process->host[0])
 		return at;
+	if (process->clock_error_ns == CLOCK_ERROR_UNKNOWN)
+		return proto_text(at, PROCESS_LABEL, "clock error unknown");
 	sprintf(label, "clock error at most %s",
 		text_duration((double)process->clock_error_ns).text);
 	return proto_text(at, PROCESS_LABEL, label);

@@ -366,15 +366,18 @@ int trace_run(struct capture_reader *reader, const struct frame_index *frames,
 	builder.options.from_ns = options->from_ns ?: options->base_ns;
 	builder.options.to_ns = options->to_ns ?: INT64_MAX;
 	error = builder_replay(&builder, reader);
-	table_for_each(entry, &builder.devices)
-		error = error ?: process_finish(&builder, entry->value, end_ns);
+	vector_for_each(device, &builder.devices) {
+		error = error ?: process_finish(&builder, *device, end_ns);
+		built_process_free(*device);
+	}
+	vector_free(&builder.devices);
 	for (size_t i = options->pid_count; i--;)
 		if (!table_get(&builder.pids_seen, options->pids[i]))
 			totals->absent_pid = options->pids[i];
 	error = error ?: totals->absent_pid ? -ESRCH : builder.texts.error;
 	table_clear(&builder.pids_seen, NULL);
 	table_clear(&builder.processes, built_process_free);
-	table_clear(&builder.devices, built_process_free);
+	table_clear(&builder.devices_by_name, NULL);
 	table_clear(&builder.tid_holders, NULL);
 	trace_texts_clear(&builder.texts);
 	return !error && totals->earliest_ns < builder.options.base_ns ? -ERANGE : error;

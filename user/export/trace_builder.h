@@ -15,6 +15,7 @@ struct built_track {
 	bool is_shown;	  /* the sink has it */
 	void *room;
 	/* Of a thread. Its states wait until it has made a call; the last, for the rest of it. */
+	uint32_t real_tid;
 	bool is_caller;
 	struct built_track *states;
 	VECTOR(struct state_span) waiting;
@@ -27,8 +28,9 @@ struct built_track {
 struct built_process {
 	struct trace_process shown;
 	bool is_shown;
-	struct table threads; /* by their real tids */
-	struct table lanes;   /* by their made-up tids */
+	VECTOR(struct built_track *) tracks; /* in the order of their making, unlike the tables */
+	struct table threads;		     /* by their real tids */
+	struct table lanes;		     /* by their made-up tids */
 	struct table counters;
 	/* Perfetto sorts by tid, so each kind of track has a block of them, in this order. */
 	VECTOR(uint32_t) first_tids;
@@ -52,8 +54,9 @@ struct trace_builder {
 	const struct frame_index *frames;
 	struct trace_totals *totals;
 	struct trace_texts texts;
-	struct table processes;	  /* by serial */
-	struct table devices;	  /* by the hash of their names */
+	struct table processes; /* by serial */
+	VECTOR(struct built_process *) devices;
+	struct table devices_by_name;
 	struct table tid_holders; /* in a merged capture: the pid that has shown each tid */
 	struct table pids_seen;
 	struct built_process *last_process;
@@ -91,8 +94,7 @@ static inline struct built_track *thread_track(struct trace_builder *builder,
 
 int thread_track_name(struct trace_builder *builder, struct built_process *process, uint32_t tid,
 		      const char *name);
-struct built_track *state_track(struct trace_builder *builder, struct built_process *process,
-				uint32_t tid);
+struct built_track *state_track(struct trace_builder *builder, struct built_track *thread);
 /* @place is below 2 * LANES_MAX. */
 struct built_track *lane_track(struct trace_builder *builder, struct built_process *process,
 			       unsigned int block, uint32_t place, const char *name, uint32_t lane);

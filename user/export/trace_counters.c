@@ -61,7 +61,7 @@ int value_emit(struct trace_builder *builder, struct built_track *track, struct 
 static struct built_process *device_of(struct trace_builder *builder, const struct counter *counter)
 {
 	const uint64_t key = text_hash(counter->device, text_hash(counter->host, 0));
-	struct built_process *device = table_get(&builder->devices, key);
+	struct built_process *device = table_get(&builder->devices_by_name, key);
 	char name[PROCESS_NAME_SIZE];
 
 	if (device)
@@ -69,8 +69,8 @@ static struct built_process *device_of(struct trace_builder *builder, const stru
 	snprintf(name, sizeof(name), "%.100s%s%s", counter->device[0] ? counter->device : "Host",
 		 counter->host[0] ? " on " : "", counter->host);
 	device = built_process_new(builder, NULL, name, counter->host);
-	if (device && !table_put(&builder->devices, key, device))
-		return device;
+	if (device && !vector_push(&builder->devices, device))
+		return table_put(&builder->devices_by_name, key, device) ? NULL : device;
 	built_process_free(device);
 	return NULL;
 }
@@ -104,7 +104,7 @@ int counters_finish(struct trace_builder *builder, struct built_process *process
 {
 	int error = 0;
 
-	table_for_each(entry, &process->counters)
-		error = error ?: value_end(builder, entry->value, end_ns);
+	for (size_t i = 0; !error && i < process->tracks.count; i++)
+		error = value_end(builder, process->tracks.items[i], end_ns);
 	return error;
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "export/flame.h"
 #include "export/trace_writers.h"
 
 #define IN_PERFETTO "open it at https://ui.perfetto.dev"
@@ -21,6 +22,9 @@ static const struct {
 	[FORMAT_JSON_GZIP] = { ".json.gz", IN_PERFETTO, perfetto_json_gzip_write, NULL },
 	[FORMAT_PROTOBUF] = { ".pftrace", IN_PERFETTO, perfetto_proto_write, NULL },
 	[FORMAT_OTF2] = { ".otf2", "open it with Vampir or ViTE", otf2_write, otf2_check },
+	[FORMAT_FOLDED] = { ".folded", "open it at https://speedscope.app, or with flamegraph.pl",
+			    NULL, NULL },
+	[FORMAT_FLAME] = { ".svg", "open it in a browser", NULL, NULL },
 };
 
 const char *format_advice(enum output_format format)
@@ -48,58 +52,84 @@ const char *format_ending(enum output_format format)
 	return formats[format].ending;
 }
 
-/* Time 0 is the earliest thing in the trace, which is nearly always the capture's start. */
-static int job_write(struct trace_job *job, enum output_format format)
+bool format_is_of_stacks(enum output_format format)
 {
-	struct trace_options *options = &job->options;
+	return format == FORMAT_FOLDED || format == FORMAT_FLAME;
+}
+
+/* Time 0 is the earliest thing in the trace. Nearly always that is the capture's start. */
+static int job_write(struct trace_job *job, enum output_format format, int64_t earliest_ns)
+{
 	int error;
 
-	options->base_ns = options->from_ns	    ?:
-				   options->base_ns ?:
-						      capture_reader_info(job->reader)->start_ns;
+	job->options.base_ns = job->options.from_ns ?: earliest_ns;
 	error = formats[format].write(job);
 	if (error != -ERANGE)
 		return error;
-	options->base_ns = job->totals.earliest_ns;
+	job->options.base_ns = job->totals.earliest_ns;
 	trace_totals_clear(&job->totals);
 	if (ftruncate(job->descriptor, 0) || lseek(job->descriptor, 0, SEEK_SET))
 		return -errno;
 	return formats[format].write(job);
 }
 
+static int timeline_write(struct trace_job *job, const struct export_request *request)
+{
+	const struct summary *summary = request->summary;
+	struct frame_index *frames = NULL;
+	int error = summary ? 0 : frame_index_new(job->reader, &frames);
+
+	job->frames = summary ? summary->frames : frames;
+	error = error ?:
+			job_write(job, request->format,
+				  summary ? summary->earliest_ns :
+					    capture_reader_info(job->reader)->start_ns);
+	frame_index_free(frames);
+	return error;
+}
+
+static int stacks_write(struct trace_job *job, const struct export_request *request)
+{
+	const struct flame_request flame = { request->is_idle, request->format == FORMAT_FLAME,
+					     job->options.pids, job->options.pid_count };
+	struct summary *own = NULL;
+	int error = request->summary ? 0 : summary_new(job->reader, &own);
+
+	error = error ?:
+			flame_write(request->summary ?: own, &flame, job->descriptor,
+				    &job->totals.absent_pid);
+	summary_free(own);
+	return error;
+}
+
 int export_write(struct capture_reader *reader, const struct export_request *request,
 		 struct output_file *file, struct trace_totals *totals)
 {
+	const struct trace_options *choice = &request->choice;
+	const bool has_window = choice->from_ns || choice->to_ns;
 	struct trace_job job = { .reader = reader,
-				 .frames = request->frames,
-				 .options = request->choice,
+				 .options = *choice,
 				 .descriptor = output_file_descriptor(file),
 				 .path = output_file_path(file),
 				 .replace = output_file_replaces(file) };
-	struct frame_index *frames = NULL;
-	int error = 0;
+	int error;
 
-	if (!job.frames && (job.options.from_ns || job.options.to_ns))
-		capture_reader_narrow(reader, job.options.from_ns, job.options.to_ns ?: TIME_MAX);
-	if (!job.frames) {
-		error = frame_index_new(reader, &frames);
-		job.frames = frames;
-	}
-	error = error ?: job_write(&job, request->format);
-	frame_index_free(frames);
+	if (has_window && !request->summary)
+		capture_reader_narrow(reader, choice->from_ns, choice->to_ns ?: TIME_MAX);
+	error = format_is_of_stacks(request->format) ? stacks_write(&job, request) :
+						       timeline_write(&job, request);
 	*totals = job.totals;
 	if (error == -ESRCH)
 		return log_error(
 			error,
 			"the capture has no process %u%s.\nbpftrace-gpu report lists those that it has.",
-			totals->absent_pid,
-			job.options.from_ns || job.options.to_ns ? " in that window" : "");
+			totals->absent_pid, has_window ? " in that window" : "");
 	if (error == -EINTR || error == -ENOMEM || error == -EBADMSG || error == -EEXIST)
 		return error;
 	if (error)
 		return log_error(
 			error,
 			"cannot write %s: %s.\nThe capture is kept: export it to a place with more room, or a part of it with --from and --to.",
-			output_file_path(file), strerror(-error));
+			job.path, strerror(-error));
 	return formats[request->format].check ? 0 : output_file_publish(file);
 }

@@ -1,6 +1,7 @@
 /* Exports a capture, or a window of it, to a file of any format. */
 #pragma once
 
+#include "analysis/summary.h"
 #include "base/output_file.h"
 #include "export/trace.h"
 
@@ -10,10 +11,12 @@ enum output_format {
 	FORMAT_JSON_GZIP,
 	FORMAT_PROTOBUF,
 	FORMAT_OTF2,
+	FORMAT_FOLDED,
+	FORMAT_FLAME,
 	FORMAT_COUNT
 };
 
-#define EXPORT_ENDINGS ".json, .json.gz, .pftrace, .otf2"
+#define EXPORT_ENDINGS ".json, .json.gz, .pftrace, .otf2, .folded, .svg"
 
 /* ".json" */
 const char *format_ending(enum output_format format);
@@ -21,20 +24,23 @@ const char *format_ending(enum output_format format);
 /* "open it at https://ui.perfetto.dev" */
 const char *format_advice(enum output_format format);
 
+/* Whether it holds sums by stack, and no timeline. */
+bool format_is_of_stacks(enum output_format format);
+
 /* As output_file_new(), and refuses the other names that the format needs if they are taken. */
 int export_file_new(const char *path, enum output_format format, bool replace,
 		    struct output_file **file);
 
 struct export_request {
 	enum output_format format;
-	struct trace_options choice; /* @base_ns, unless 0, is the summary's @earliest_ns */
-	const struct frame_index
-		*frames; /* those of the reader as it is; NULL to have them found */
+	struct trace_options choice;
+	bool is_idle;		       /* for stacks: idle blame, and not CPU time */
+	const struct summary *summary; /* of the reader, if the caller has one; else NULL */
 };
 
 /*
- * Writes @file and publishes it, or logs why not. Without frames in @request, it narrows @reader to
- * the window. Clear @totals afterwards, whatever the result.
+ * Writes @file and publishes it, or logs why not. Without a summary in @request, it narrows @reader
+ * to the window. Clear @totals afterwards, whatever the result.
  */
 int export_write(struct capture_reader *reader, const struct export_request *request,
 		 struct output_file *file, struct trace_totals *totals);

@@ -8,8 +8,7 @@
 #define WAITING_MAX 1024
 
 /* Hands over all of the thread's spans but the last @kept. */
-static int waiting_emit(struct trace_builder *builder, struct built_process *process, uint32_t tid,
-			struct built_track *thread, size_t kept)
+static int waiting_emit(struct trace_builder *builder, struct built_track *thread, size_t kept)
 {
 	struct state_span *spans = thread->waiting.items;
 	const size_t count = thread->waiting.count - kept;
@@ -17,7 +16,7 @@ static int waiting_emit(struct trace_builder *builder, struct built_process *pro
 
 	for (size_t i = 0; !error && thread->is_caller && i < count; i++) {
 		arguments_begin(builder);
-		error = slice_emit(builder, state_track(builder, process, tid),
+		error = slice_emit(builder, state_track(builder, thread),
 				   &(struct trace_slice){
 					   .category = CATEGORY_STATE,
 					   .name = trace_text_lasting(&builder->texts,
@@ -53,17 +52,17 @@ int trace_take_state(struct trace_builder *builder, struct built_process *proces
 	if (vector_push(&thread->waiting, *span))
 		return -ENOMEM;
 	if (thread->is_caller)
-		return waiting_emit(builder, process, item->tid, thread, 1);
+		return waiting_emit(builder, thread, 1);
 	if (thread->waiting.count < 2UL * WAITING_MAX)
 		return 0;
-	return waiting_emit(builder, process, item->tid, thread, WAITING_MAX);
+	return waiting_emit(builder, thread, WAITING_MAX);
 }
 
 int states_finish(struct trace_builder *builder, struct built_process *process)
 {
 	int error = 0;
 
-	table_for_each(entry, &process->threads)
-		error = error ?: waiting_emit(builder, process, entry->key, entry->value, 0);
+	for (size_t i = 0; !error && i < process->tracks.count; i++)
+		error = waiting_emit(builder, process->tracks.items[i], 0);
 	return error;
 }

@@ -37,10 +37,8 @@ struct built_process *built_process_new(struct trace_builder *builder,
 	return NULL;
 }
 
-static void track_free(void *pointer)
+static void track_free(struct built_track *track)
 {
-	struct built_track *track = pointer;
-
 	free((char *)track->track.name);
 	free(track->room);
 	vector_free(&track->waiting);
@@ -53,9 +51,12 @@ void built_process_free(void *pointer)
 
 	if (!process)
 		return;
-	table_clear(&process->threads, track_free);
-	table_clear(&process->lanes, track_free);
-	table_clear(&process->counters, track_free);
+	vector_for_each(track, &process->tracks)
+		track_free(*track);
+	vector_free(&process->tracks);
+	table_clear(&process->threads, NULL);
+	table_clear(&process->lanes, NULL);
+	table_clear(&process->counters, NULL);
 	vector_free(&process->first_tids);
 	vector_free(&process->gap_lanes);
 	vector_free(&process->range_lanes);
@@ -107,14 +108,16 @@ static struct built_track *track_rename(struct built_track *track, const char *n
 static struct built_track *track_new(struct built_process *process, struct table *table,
 				     uint64_t key, enum trace_track_kind kind, const char *name)
 {
-	struct built_track *track = table_get_or_new(table, key, sizeof(*track));
+	struct built_track *track = calloc(1, sizeof(*track));
 
-	if (!track)
+	if (!track || vector_push(&process->tracks, track)) {
+		free(track);
 		return NULL;
+	}
 	track->track = (struct trace_track){
 		.process = &process->shown, .kind = kind, .index = NO_INDEX, .unit = ""
 	};
-	return track_rename(track, name);
+	return track_rename(track, name) && !table_put(table, key, track) ? track : NULL;
 }
 
 /* Perfetto names a thread by its tid alone, and threads on different hosts may share one. */
@@ -138,8 +141,10 @@ struct built_track *thread_track_new(struct trace_builder *builder, struct built
 {
 	struct built_track *track = track_new(process, &process->threads, tid, TRACE_THREAD, "");
 
-	if (track)
-		track->track.tid = tid_to_show(builder, process->shown.process, tid);
+	if (!track)
+		return NULL;
+	track->real_tid = tid;
+	track->track.tid = tid_to_show(builder, process->shown.process, tid);
 	return track;
 }
 
@@ -176,18 +181,17 @@ static struct built_track *made_up_track(struct built_process *process, uint32_t
 	return track;
 }
 
-struct built_track *state_track(struct trace_builder *builder, struct built_process *process,
-				uint32_t tid)
+struct built_track *state_track(struct trace_builder *builder, struct built_track *thread)
 {
-	struct built_track *thread = thread_track(builder, process, tid);
+	struct built_process *process = (struct built_process *)thread->track.process;
 
-	if (!thread || thread->states)
-		return thread ? thread->states : NULL;
+	if (thread->states)
+		return thread->states;
 	thread->states = made_up_track(process, block_take(builder), TRACE_STATES);
 	if (!thread->states)
 		return NULL;
 	thread->states->track.thread = &thread->track;
-	return state_track_name(thread->states, tid);
+	return state_track_name(thread->states, thread->real_tid);
 }
 
 /* A new one has the version 0. */

@@ -1,0 +1,408 @@
+#include "analysis/costs.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/text.h"
+
+/* The slowest frames are of warming up, or of a machine that was busy with something else. */
+#define FRAMES_FOR_EACH_DROPPED 20
+#define FRAMES_TO_DROP_ANY 4
+#define SERIES_MAX 1024
+
+/* A kernel's time comes from one of these, the second if there is any. */
+enum time_source {
+	TIME_PLAIN,
+	TIME_CUPTI,
+	TIME_SOURCE_COUNT
+};
+
+struct process_cost {
+	enum cost_kind kind;
+	bool waits;
+	const char *name;
+	struct cost_tally overall[TIME_SOURCE_COUNT];
+	struct cost_tally framed[TIME_SOURCE_COUNT];
+	int64_t frame[TIME_SOURCE_COUNT]; /* the last that it came in */
+	double frame_ns[TIME_SOURCE_COUNT];
+	char path[]; /* of a phase, which does not outlive the process */
+};
+
+struct process_costs {
+	const struct frame_series *series;
+	bool *counts; /* for each of its frames */
+	struct table by_key;
+	int64_t from_ns;
+	int64_t to_ns;
+	int64_t gaps_ns;
+	uint64_t lost;
+};
+
+struct cost_reader {
+	struct capture_costs *result;
+	struct frame_index *frames;
+	struct table processes;
+};
+
+uint64_t cost_key(enum cost_kind kind, const char *name)
+{
+	return text_hash(name, kind);
+}
+
+static void process_costs_free(void *pointer)
+{
+	struct process_costs *process = pointer;
+
+	table_clear(&process->by_key, free);
+	free(process->counts);
+	free(process);
+}
+
+static int64_t frame_length(const struct frame *frame)
+{
+	return frame->to_ns - frame->from_ns;
+}
+
+static int frame_compare(const void *left, const void *right)
+{
+	const struct frame *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return COMPARE(frame_length(a), frame_length(b)) ?: COMPARE(b, a);
+}
+
+/* Where CUPTI covers some frames, the others would seem to run fewer kernels. */
+static int frames_choose(struct process_costs *process, const struct covered *covered)
+{
+	VECTOR(const struct frame *) whole = {};
+	bool any_is_covered = false;
+	int error = 0;
+
+	process->counts = calloc(process->series->frames.count, sizeof(bool));
+	if (!process->counts)
+		return -ENOMEM;
+	vector_for_each(frame, &process->series->frames)
+		any_is_covered |=
+			!frame->unfinished && covered_holds(covered, frame->from_ns, frame->to_ns);
+	vector_for_each(frame, &process->series->frames) {
+		if (!frame->unfinished &&
+		    (!any_is_covered || covered_holds(covered, frame->from_ns, frame->to_ns)))
+			error = error ?: vector_push(&whole, frame);
+	}
+	vector_sort(&whole, frame_compare);
+	if (whole.count >= FRAMES_TO_DROP_ANY)
+		whole.count -= MAX(whole.count / FRAMES_FOR_EACH_DROPPED, 1);
+	vector_for_each(frame, &whole)
+		process->counts[*frame - process->series->frames.items] = true;
+	vector_free(&whole);
+	return error;
+}
+
+static struct process_cost *cost_of(struct process_costs *process, enum cost_kind kind,
+				    uint32_t index, const char *name)
+{
+	const uint64_t key = (uint64_t)index * COST_KIND_COUNT + kind;
+	struct process_cost *cost = table_get(&process->by_key, key);
+
+	if (cost)
+		return cost;
+	cost = table_get_or_new(&process->by_key, key,
+				sizeof(*cost) + (kind == COST_PHASE ? strlen(name) + 1 : 0));
+	if (!cost)
+		return NULL;
+	cost->kind = kind;
+	cost->name = kind == COST_PHASE ? memcpy(cost->path, name, strlen(name) + 1) : name;
+	return cost;
+}
+
+static void frame_close(struct process_cost *cost, enum time_source source)
+{
+	cost->framed[source].squares += cost->frame_ns[source] * cost->frame_ns[source];
+	cost->frame_ns[source] = 0;
+}
+
+/* An occurrence may be counted at one time, and timed at another. @nanos is negative if unknown. */
+static int cost_add(const struct process_costs *process, struct process_cost *cost,
+		    enum time_source source, int64_t frame, bool counts, int64_t nanos)
+{
+	const double time = (double)MAX(nanos, 0);
+	struct cost_tally *tally;
+
+	if (!cost)
+		return -ENOMEM;
+	tally = &cost->overall[source];
+	*tally = (struct cost_tally){ tally->count + counts, tally->timed + (nanos >= 0),
+				      tally->nanos + time, tally->squares + time * time };
+	if (frame == NO_FRAME || !process->counts[frame])
+		return 0;
+	if (nanos >= 0 && frame != cost->frame[source]) {
+		frame_close(cost, source);
+		cost->frame[source] = frame;
+	}
+	cost->frame_ns[source] += time;
+	tally = &cost->framed[source];
+	*tally = (struct cost_tally){ tally->count + counts, tally->timed + (nanos >= 0),
+				      tally->nanos + time, tally->squares };
+	return 0;
+}
+
+static struct process_costs *process_of(void *reader, const struct process *process)
+{
+	return table_get(&((struct cost_reader *)reader)->processes, process->serial);
+}
+
+static void span_add(struct process_costs *process, int64_t from_ns, int64_t to_ns)
+{
+	process->from_ns = process->to_ns ? MIN(process->from_ns, from_ns) : from_ns;
+	process->to_ns = MAX(process->to_ns, to_ns);
+}
+
+static int on_call(void *context, const struct item *item, const struct origin *origin)
+{
+	struct process_costs *process = process_of(context, item->process);
+	const struct call *call = &item->call;
+	struct process_cost *cost =
+		cost_of(process, COST_CALL, call->kind->index, call->kind->name);
+	const int error =
+		cost_add(process, cost, TIME_PLAIN, origin->frame, true,
+			 call->flags & CALL_UNFINISHED ? -1 : call->end_ns - call->start_ns);
+
+	if (error)
+		return error;
+	span_add(process, call->start_ns, call->end_ns);
+	cost->waits =
+		call_synchronises(call) || (call->kind->op == OP_COPY && !call->kind->takes_stream);
+	if (!call->kernel || !call_succeeded(call))
+		return 0;
+	return cost_add(process,
+			cost_of(process, COST_KERNEL, call->kernel->index, call->kernel->text),
+			TIME_PLAIN, origin->frame, true, -1);
+}
+
+static int on_timer(void *context, const struct process *owner, const struct gpu_timer *timer)
+{
+	struct process_costs *process = process_of(context, owner);
+	const struct kernel_name *kernel = timer->sole_kernel;
+
+	return kernel ?
+		       cost_add(process, cost_of(process, COST_KERNEL, kernel->index, kernel->text),
+				TIME_PLAIN, timer->origin.frame, false, timer->duration_ns) :
+		       0;
+}
+
+static int on_slice(void *context, const struct process *owner, const struct gpu_slice *slice)
+{
+	struct process_costs *process = process_of(context, owner);
+	const struct kernel_name *kernel = slice->activity.kernel;
+
+	if (!kernel || slice->activity.kind != ACTIVITY_KERNEL)
+		return 0;
+	span_add(process, slice->activity.start_ns, slice->activity.end_ns);
+	return cost_add(process, cost_of(process, COST_KERNEL, kernel->index, kernel->text),
+			TIME_CUPTI, slice->origin.frame, true,
+			slice->activity.end_ns - slice->activity.start_ns);
+}
+
+static int on_phase(void *context, const struct process *owner, const struct range *range)
+{
+	struct process_costs *process = process_of(context, owner);
+	const int64_t length_ns = range->to_ns - range->from_ns;
+	int64_t frame = frame_series_find(process->series, range->from_ns);
+
+	span_add(process, range->from_ns, range->to_ns);
+	if (range->recurses || range->unfinished)
+		return 0;
+	/* One that holds many frames, such as an epoch, is no part of the first. */
+	if (frame != NO_FRAME &&
+	    length_ns / 2 > frame_length(&process->series->frames.items[frame]))
+		frame = NO_FRAME;
+	return cost_add(process,
+			cost_of(process, COST_PHASE, range->phase->index, range->phase->path),
+			TIME_PLAIN, frame, true, length_ns);
+}
+
+static void tally_add(struct cost_tally *sum, const struct cost_tally *more)
+{
+	*sum = (struct cost_tally){ sum->count + more->count, sum->timed + more->timed,
+				    sum->nanos + more->nanos, sum->squares + more->squares };
+}
+
+static int costs_add(struct costs *costs, const struct process_cost *from,
+		     const struct cost_tally tallies[TIME_SOURCE_COUNT])
+{
+	const bool is_by_cupti = tallies[TIME_CUPTI].count > 0;
+	struct cost_tally tally = tallies[is_by_cupti];
+	struct cost *cost;
+
+	/* Those of a graph have no launch, and those outside CUPTI's record have no slice. */
+	tally.count = MAX(MAX(tally.count, tally.timed), tallies[TIME_PLAIN].count);
+	if (tally.count <= 0)
+		return 0;
+	cost = table_get_or_new(&costs->by_key, cost_key(from->kind, from->name),
+				sizeof(*cost) + strlen(from->name) + 1);
+	if (!cost)
+		return -ENOMEM;
+	if (cost->tally.count <= 0)
+		stpcpy(cost->name, from->name);
+	cost->kind = from->kind;
+	cost->waits = from->waits;
+	cost->is_by_cupti |= is_by_cupti;
+	tally_add(&cost->tally, &tally);
+	return 0;
+}
+
+/* *@found is NULL past SERIES_MAX. */
+static int framed_costs_of(struct capture_costs *result, const struct frame_series *series,
+			   struct costs **found)
+{
+	const char *name = series->name[0] ? series->name : series->domain;
+	struct costs *costs;
+
+	vector_for_each(known, &result->framed) {
+		if ((*known)->source == series->source && strcmp((*known)->series, name) == 0)
+			*found = *known;
+	}
+	if (*found || result->framed.count >= SERIES_MAX)
+		return 0;
+	costs = calloc(1, sizeof(*costs));
+	if (!costs || vector_push(&result->framed, costs)) {
+		free(costs);
+		return -ENOMEM;
+	}
+	*found = costs;
+	costs->source = series->source;
+	costs->series = strdup(name);
+	return costs->series ? 0 : -ENOMEM;
+}
+
+static void frames_add(struct costs *costs, const struct process_costs *process)
+{
+	costs->processes++;
+	vector_for_each(frame, &process->series->frames) {
+		const double length = (double)frame_length(frame);
+
+		if (frame->unfinished)
+			continue;
+		costs->frames_seen++;
+		costs->traced_ns = MIN(costs->traced_ns + frame_length(frame), TIME_MAX);
+		if (process->counts[frame - process->series->frames.items])
+			tally_add(&costs->frames,
+				  &(struct cost_tally){ 1, 1, length, length * length });
+	}
+}
+
+static int process_end(struct capture_costs *result, struct process_costs *process)
+{
+	struct costs *overall = &result->overall, *framed = NULL;
+	int error = process->series ? framed_costs_of(result, process->series, &framed) : 0;
+
+	result->lost += process->lost;
+	if (process->to_ns || process->series) {
+		overall->processes++;
+		overall->traced_ns =
+			MIN(overall->traced_ns +
+				    MAX(process->to_ns - process->from_ns - process->gaps_ns, 0),
+			    TIME_MAX);
+	}
+	if (framed)
+		frames_add(framed, process);
+	table_for_each(entry, &process->by_key) {
+		struct process_cost *cost = entry->value;
+
+		frame_close(cost, TIME_PLAIN);
+		frame_close(cost, TIME_CUPTI);
+		error = error						?:
+				costs_add(overall, cost, cost->overall) ?:
+				framed ? costs_add(framed, cost, cost->framed) :
+					 0;
+	}
+	process_costs_free(process);
+	return error;
+}
+
+static int process_begin(struct cost_reader *reader, const struct process *from)
+{
+	struct process_costs *process =
+		table_get_or_new(&reader->processes, from->serial, sizeof(*process));
+
+	if (!process)
+		return -ENOMEM;
+	process->series = frame_index_main(reader->frames, from);
+	return process->series ? frames_choose(process, frame_index_covered(reader->frames, from)) :
+				 0;
+}
+
+/* The span takes the gap in, so that all of it can be taken off. */
+static void gap_add(struct process_costs *process, const struct gap *gap)
+{
+	process->lost += gap->lost;
+	if (!process->to_ns || !(gap->lost || (gap->flags & GAP_BETWEEN_WINDOWS)))
+		return;
+	span_add(process, gap->from_ns, gap->to_ns);
+	process->gaps_ns = MIN(process->gaps_ns + (gap->to_ns - gap->from_ns), TIME_MAX);
+}
+
+static int on_item(void *context, const struct item *item)
+{
+	struct cost_reader *reader = context;
+	const struct frame_series *series;
+
+	switch (item->type) {
+	case ITEM_PROCESS:
+		return process_begin(reader, item->process);
+	case ITEM_PROCESS_END:
+		return process_end(reader->result,
+				   table_remove(&reader->processes, item->process->serial));
+	case ITEM_NCCL:
+		series = process_of(reader, item->process)->series;
+		return on_call(
+			reader, item,
+			&(struct origin){ frame_series_find(series, item->call.start_ns), NULL });
+	case ITEM_GAP:
+		gap_add(process_of(reader, item->process), &item->gap);
+		return 0;
+	default:
+		return 0;
+	}
+}
+
+static int costs_compare(const void *left, const void *right)
+{
+	const struct costs *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return COMPARE(b->traced_ns, a->traced_ns);
+}
+
+int capture_costs_read(struct capture_reader *capture, struct capture_costs *costs)
+{
+	struct cost_reader reader = { .result = costs };
+	const struct timeline_sink sink = { .item = on_item,
+					    .call = on_call,
+					    .timer = on_timer,
+					    .slice = on_slice,
+					    .context = &reader,
+					    .ranges = { .phase = on_phase, .context = &reader },
+					    .shared = true };
+	int error;
+
+	*costs = (struct capture_costs){
+		.info = *capture_reader_info(capture),
+		.finished = chunk_file_survey(capture_reader_chunks(capture))->finished,
+	};
+	error = frame_index_new(capture, &reader.frames) ?:
+			timeline_replay(capture, reader.frames, &sink);
+	vector_sort(&costs->framed, costs_compare);
+	table_clear(&reader.processes, process_costs_free);
+	frame_index_free(reader.frames);
+	return error;
+}
+
+void capture_costs_clear(struct capture_costs *costs)
+{
+	table_clear(&costs->overall.by_key, free);
+	vector_for_each(framed, &costs->framed) {
+		table_clear(&(*framed)->by_key, free);
+		free((*framed)->series);
+		free(*framed);
+	}
+	vector_free(&costs->framed);
+}

@@ -1,0 +1,51 @@
+/* What a capture's phases, calls and kernels cost, by name and over all its processes. */
+#pragma once
+
+#include "timeline/timeline.h"
+
+enum cost_kind {
+	COST_PHASE,
+	COST_CALL,
+	COST_KERNEL,
+	COST_KIND_COUNT
+};
+
+struct cost_tally {
+	double count;
+	double timed; /* of @count, those whose time is known */
+	double nanos;
+	double squares; /* of the time of each sample: a frame, or else one occurrence */
+};
+
+struct cost {
+	enum cost_kind kind;
+	bool waits;	  /* a call whose time is that of the GPU's work before it */
+	bool is_by_cupti; /* a kernel; the others are timed by the program's own timers */
+	struct cost_tally tally;
+	char name[]; /* of a phase, its path */
+};
+
+struct costs {
+	char *series; /* the name of the frames; NULL if they are costs of whole processes */
+	enum marker_source source;
+	uint64_t processes;
+	uint64_t frames_seen; /* to end */
+	int64_t traced_ns;    /* over the processes, less their gaps; for frames, of those seen */
+	struct cost_tally frames; /* those that count: all but the slowest twentieth */
+	struct table by_key;	  /* of struct cost */
+};
+
+struct capture_costs {
+	struct capture_info info;
+	bool finished;
+	uint64_t lost;
+	struct costs overall;
+	/* What lies in frames, for each name of a main series; the one that covers most first. */
+	VECTOR(struct costs *) framed;
+};
+
+/* Reads the whole capture, and keeps no pointer into @reader. Clear @costs whatever the result. */
+int capture_costs_read(struct capture_reader *reader, struct capture_costs *costs);
+void capture_costs_clear(struct capture_costs *costs);
+
+uint64_t cost_key(enum cost_kind kind, const char *name);
