@@ -122,9 +122,19 @@ def step(thread, start):
     thread.marker("pop", "", start + 510)
     thread.marker("pop", "", start + 520)
     elapsed = float_bits(0.41)
-    thread.call("cudaEventElapsedTime", start + 530, start + 535, start_event=1, event=2, elapsed=elapsed)
-    thread.launch("ncclDevKernel_AllReduce", start + 610, start + 630, runs=(start + 640, start + 700))
-    sizes = {"comm": 0xC0FFEE, "seq": int(start // 1000), "count": 256, "datatype": 7, "bytes": 1024}
+    thread.call(
+        "cudaEventElapsedTime", start + 530, start + 535, start_event=1, event=2, elapsed=elapsed
+    )
+    thread.launch(
+        "ncclDevKernel_AllReduce", start + 610, start + 630, runs=(start + 640, start + 700)
+    )
+    sizes = {
+        "comm": 0xC0FFEE,
+        "seq": int(start // 1000),
+        "count": 256,
+        "datatype": 7,
+        "bytes": 1024,
+    }
     thread.call("ncclAllReduce", start + 600, start + 650, stream=0, **sizes)
     thread.call("cudaDeviceSynchronize", start + 660, start + 710)
 

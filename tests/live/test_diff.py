@@ -4,6 +4,7 @@ import json
 import random
 
 import pytest
+
 from forged import ODD_NAME, ODD_NAME_SHOWN, Script
 
 REGRESSION = 3
@@ -176,4 +177,6 @@ def test_an_error_is_neither_a_pass_nor_a_regression(session, stage):
     session.run("diff", "absent.bgt", "job.bgt", *limit, status=1).assert_says("absent.bgt")
     session.run("diff", "job.bgt", status=2).assert_says("two captures")
     for bad in ("-1", "nan", "five", "5 ms", ""):
-        session.run("diff", "job.bgt", "job.bgt", "--fail-over", bad, status=2).assert_says("percentage")
+        session.run("diff", "job.bgt", "job.bgt", "--fail-over", bad, status=2).assert_says(
+            "percentage"
+        )

@@ -8,8 +8,9 @@ import stat
 import subprocess
 from collections import Counter
 
-import forged
 import pytest
+
+import forged
 from forged import ODD_NAME_SHOWN, Script
 from harness import NOBODY, REPO, Trace, environment, perfetto_rows, require, require_root
 
@@ -69,7 +70,8 @@ def spans(slices):
 def test_json_gzip_and_protobuf_are_the_same_to_perfetto(session, everything, stored, window):
     capture = REPO / f"tests/data/format-{stored}.bgt" if stored else everything
     plain, packed, proto = (
-        export(session, capture, f"t{ending}", *window) for ending in (".json", ".json.gz", ".pftrace")
+        export(session, capture, f"t{ending}", *window)
+        for ending in (".json", ".json.gz", ".pftrace")
     )
     assert gzip.decompress(packed.read_bytes()) == plain.read_bytes()
     slices, flows, counters = imported(packed)
@@ -166,7 +168,9 @@ def test_time_zero_moves_back_for_a_call_that_began_before_the_capture(session, 
     thread = script.process(1)
     thread.call("cudaFree", 10, 20, pointer=1)
     thread.sibling(2, "waiter").call("cudaDeviceSynchronize", -500, 30)
-    trace = Trace(export(session, script.write(stage, session.folder / "c.bgt", 100), "t.json"), False)
+    trace = Trace(
+        export(session, script.write(stage, session.folder / "c.bgt", 100), "t.json"), False
+    )
     assert spans(trace.calls()) == [("cudaDeviceSynchronize", 0, 530), ("cudaFree", 510, 520)]
     assert trace.monotonic_ns(0) == forged.at(-500)
 
@@ -185,7 +189,9 @@ def test_names_without_end_all_arrive(session, stage):
 
 def otf2_print(anchor, *options):
     require(shutil.which("otf2-print"), "no otf2-print: run tools/setup test")
-    done = subprocess.run(["otf2-print", "-Werror", *options, anchor], capture_output=True, check=False)
+    done = subprocess.run(
+        ["otf2-print", "-Werror", *options, anchor], capture_output=True, check=False
+    )
     assert (done.returncode, done.stderr) == (0, b"")
     return done.stdout.decode()
 
@@ -243,7 +249,9 @@ def test_otf2_replaces_only_a_trace_and_only_when_forced(session, everything):
 def test_otf2_belongs_to_the_sudo_caller_alone(session, everything):
     require_root()
     session.folder.chmod(0o777)
-    export(session, everything, "t.otf2", env=environment(SUDO_UID=NOBODY, SUDO_GID=NOBODY), umask=0)
+    export(
+        session, everything, "t.otf2", env=environment(SUDO_UID=NOBODY, SUDO_GID=NOBODY), umask=0
+    )
     parts = [path for path in session.folder.rglob("*") if path != everything]
     assert len(parts) > 3
     for path in parts:

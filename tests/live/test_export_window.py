@@ -1,7 +1,8 @@
 """--from, --to and --pid, and what is said of a trace that is too large."""
 
-import forged
 import pytest
+
+import forged
 from forged import STARTS_SEGMENT, Script
 from harness import Trace, perfetto_rows
 
@@ -59,7 +60,9 @@ def test_a_window_reads_nothing_far_from_it_but_finds_a_call_that_spans_it(sessi
     thread = script.process(1)
     for second, count in enumerate([1, 1, 210_000, 1, 1]):
         for number in range(count):
-            thread.call("cudaFree", second * 10**6 + number, second * 10**6 + number, pointer=second)
+            thread.call(
+                "cudaFree", second * 10**6 + number, second * 10**6 + number, pointer=second
+            )
         if second == 4:
             thread.sibling(2, "waiter").call("cudaDeviceSynchronize", 2_900_000, 4_900_000)
         script.flush((second + 1) * 10**6, STARTS_SEGMENT)
@@ -70,7 +73,9 @@ def test_a_window_reads_nothing_far_from_it_but_finds_a_call_that_spans_it(sessi
 
     session.run("export", capture, "-o", "t.json", status=1).assert_says("damaged")
     trace = export(session, capture, "--from", "3.5", "--to", "3.6")
-    assert [(call["name"], call["dur"]) for call in trace.calls()] == [("cudaDeviceSynchronize", 1e5)]
+    assert [(call["name"], call["dur"]) for call in trace.calls()] == [
+        ("cudaDeviceSynchronize", 1e5)
+    ]
 
 
 def test_pid_chooses_processes_and_keeps_the_counters_of_devices(session, stage):

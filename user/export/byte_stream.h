@@ -1,4 +1,7 @@
-/* Writes a large file quickly. The first error sticks, and byte_stream_close() returns it. */
+/*
+ * Writes a large file quickly: a thread compresses and writes one buffer while the next fills. The
+ * first error sticks, and byte_stream_close() returns it.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -10,10 +13,8 @@
 
 struct byte_stream {
 	char *at;
-	int descriptor;
+	char *full; /* where @at has filled the buffer */
 	int error;
-	struct gzFile_s *compressed;
-	char buffer[STREAM_BUFFER_SIZE + STREAM_RESERVE];
 };
 
 /* Borrows @descriptor. */
@@ -25,7 +26,7 @@ void byte_stream_flush(struct byte_stream *stream);
 
 static inline void byte_stream_reserve(struct byte_stream *stream)
 {
-	if (stream->at >= stream->buffer + STREAM_BUFFER_SIZE)
+	if (stream->at >= stream->full)
 		byte_stream_flush(stream);
 }
 

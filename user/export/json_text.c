@@ -6,7 +6,8 @@
 #include "base/text.h"
 
 #define EIGHT_DIGITS 100000000
-#define ZEROES 0x3030303030303030
+#define ONES 0x0101010101010101
+#define ZEROES ('0' * ONES)
 
 /* The eight decimal digits of @value, one in each byte, the first in the lowest. */
 static uint64_t digits_of(uint32_t value)
@@ -72,12 +73,23 @@ char *json_microseconds(char *at, int64_t nanos)
 	return at + 4;
 }
 
+/* The eight hexadecimal digits of @value, as they lie in memory. */
+static uint64_t hex_text_of(uint32_t value)
+{
+	uint64_t digits = (value | (uint64_t)value << 16) & 0x0000ffff0000ffff;
+
+	digits = (digits | digits << 8) & 0x00ff00ff00ff00ff;
+	digits = (digits | digits << 4) & 0x0f0f0f0f0f0f0f0f;
+	return htobe64(digits + ZEROES + ((digits + 6 * ONES) >> 4 & ONES) * ('a' - '9' - 1));
+}
+
 char *json_hex(char *at, uint64_t value)
 {
-	at = json_raw(at, "0x");
-	for (int shift = (63 - __builtin_clzll(value | 1)) & ~3; shift >= 0; shift -= 4)
-		*at++ = "0123456789abcdef"[value >> shift & 15];
-	return at;
+	const int skipped = __builtin_clzll(value | 1) / 4;
+	const uint64_t first = value << 4 * skipped;
+	const uint64_t text[] = { hex_text_of(first >> 32), hex_text_of(first) };
+
+	return (char *)mempcpy(json_raw(at, "0x"), text, sizeof(text)) - skipped;
 }
 
 /* JSON allows a bare DEL, but Perfetto refuses the whole file for one in otherData. */

@@ -200,21 +200,41 @@ static void vocabulary_write(struct packet_writer *writer)
 	text_define(writer, INTERNED_NAME, FLOW_NAME, "ac2g");
 }
 
-/* @number counts where @text is NULL. */
-static int metadata_write(struct packet_writer *writer, const char *name, const char *text,
-			  int64_t number)
+/* All are in one bundle while there is room, as Perfetto puts a number in the names of a second. */
+struct bundle {
+	struct packet_writer *writer;
+	char *begin;
+	char *at;
+};
+
+static int bundle_close(struct bundle *bundle)
 {
-	char *bundle = proto_open(definition_begin(writer), PACKET_CHROME_EVENTS, WIDE);
-	char *entry = proto_open(bundle, BUNDLE_METADATA, WIDE);
-	char *at = proto_text(entry, METADATA_NAME, name);
+	const char *end = proto_close(bundle->at, bundle->begin, WIDE);
+
+	bundle->at = NULL;
+	return definition_end(bundle->writer, end);
+}
+
+/* @number counts where @text is NULL. */
+static int metadata_write(struct bundle *bundle, const char *name, const char *text, int64_t number)
+{
 	char *mended = text ? trace_text_mended(text) : NULL;
+	char *entry, *at;
 
 	if (text && !mended)
 		return -ENOMEM;
+	if (bundle->at && bundle->at - bundle->begin > TEXT_SIZE_MAX / 2)
+		bundle_close(bundle);
+	if (!bundle->at)
+		bundle->at = bundle->begin =
+			proto_open(definition_begin(bundle->writer), PACKET_CHROME_EVENTS, WIDE);
+	entry = proto_open(bundle->at, BUNDLE_METADATA, WIDE);
+	at = proto_text(entry, METADATA_NAME, name);
 	at = text ? proto_text(at, METADATA_TEXT, mended) :
 		    proto_number(at, METADATA_NUMBER, number);
+	bundle->at = proto_close(at, entry, WIDE);
 	free(mended);
-	return definition_end(writer, proto_close(proto_close(at, entry, WIDE), bundle, WIDE));
+	return 0;
 }
 
 static int other_data_write(struct packet_writer *writer, const struct trace_job *job)
@@ -235,21 +255,23 @@ static int other_data_write(struct packet_writer *writer, const struct trace_job
 		{ "host", info->host, 0 },
 		{ "kernel", info->kernel, 0 },
 	};
+	struct bundle bundle = { .writer = writer };
 	int error = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
-		error = error ?: metadata_write(writer, rows[i].name, rows[i].text, rows[i].number);
+		error = error ?:
+				metadata_write(&bundle, rows[i].name, rows[i].text, rows[i].number);
 	for (int i = 0; i < ANOMALY_COUNT; i++)
 		error = error ?:
-				metadata_write(writer, anomaly_keys[i], NULL,
+				metadata_write(&bundle, anomaly_keys[i], NULL,
 					       (int64_t)totals->anomalies[i]);
 	vector_for_each(note, &totals->notes) {
 		char name[JSON_VALUE_MAX + 8] = "note ";
 
 		*json_unsigned(name + strlen(name), note - totals->notes.items + 1) = '\0';
-		error = error ?: metadata_write(writer, name, *note, 0);
+		error = error ?: metadata_write(&bundle, name, *note, 0);
 	}
-	return error;
+	return error ?: bundle_close(&bundle);
 }
 
 int perfetto_proto_write(struct trace_job *job)

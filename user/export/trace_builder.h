@@ -89,7 +89,7 @@ struct built_track *thread_track_new(struct trace_builder *builder, struct built
 static inline struct built_track *thread_track(struct trace_builder *builder,
 					       struct built_process *process, uint32_t tid)
 {
-	return table_get(&process->threads, tid) ?: thread_track_new(builder, process, tid);
+	return table_recall(&process->threads, tid) ?: thread_track_new(builder, process, tid);
 }
 
 int thread_track_name(struct trace_builder *builder, struct built_process *process, uint32_t tid,
