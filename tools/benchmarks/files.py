@@ -90,10 +90,10 @@ def slices_in(bench: Bench, capture: Path, *options: str) -> int:
 
 def exports(bench: Bench) -> str:
     """Millions of slices exported a second, through the command (generated captures)"""
-    workloads = {"inferred steps": [], "frames and timers": ["--frames", "1", "--timers", "1"]}
+    workloads = {"inferred steps": "", "frames and timers": "--frames 1 --timers 1"}
     rows = []
     for title, options in workloads.items():
-        capture = generated(bench, EXPORTED_CALLS, "--processes", "8", "--seconds", "10", *options)
+        capture = generated(bench, EXPORTED_CALLS, *f"--processes 8 --seconds 10 {options}".split())
         slices = slices_in(bench, capture)
         for ending in (*QUICK_ENDINGS, ".json.gz", ".otf2"):
             rounds = bench.rounds(ROUNDS) if ending in QUICK_ENDINGS else 1

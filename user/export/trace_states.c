@@ -36,7 +36,6 @@ int trace_take_state(struct trace_builder *builder, struct built_process *proces
 {
 	const struct state_span *span = &item->state;
 	struct built_track *thread;
-	struct state_span *last;
 
 	if (!window_meets(builder, span->from_ns, span->to_ns))
 		return 0;
@@ -44,10 +43,13 @@ int trace_take_state(struct trace_builder *builder, struct built_process *proces
 	if (!thread)
 		return -ENOMEM;
 	/* A long span is recorded in pieces. */
-	last = thread->waiting.count ? &thread->waiting.items[thread->waiting.count - 1] : NULL;
-	if (last && last->state == span->state && last->to_ns == span->from_ns) {
-		last->to_ns = span->to_ns;
-		return 0;
+	if (thread->waiting.count) {
+		struct state_span *last = &thread->waiting.items[thread->waiting.count - 1];
+
+		if (last->state == span->state && last->to_ns == span->from_ns) {
+			last->to_ns = span->to_ns;
+			return 0;
+		}
 	}
 	if (vector_push(&thread->waiting, *span))
 		return -ENOMEM;
