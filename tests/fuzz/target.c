@@ -7,7 +7,9 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "export/diff.h"
 #include "export/report.h"
+#include "export/report_json.h"
 #include "export/trace_writers.h"
 
 /* The hash tables take their seeds from here, and an input must take the same path each time. */
@@ -28,6 +30,19 @@ int file_holding(const void *data, size_t size)
 	return descriptor;
 }
 
+static void capture_compare(struct capture_reader *reader, FILE *nowhere)
+{
+	char *const paths[] = { "old", "new" };
+	struct comparison comparison;
+	struct capture_costs costs;
+
+	ensure(!capture_costs_read(reader, &costs));
+	ensure(!comparison_make(&costs, &costs, 0, &comparison) && !comparison.failures);
+	ensure(!diff_write(nowhere, &comparison, paths, false));
+	comparison_clear(&comparison);
+	capture_costs_clear(&costs);
+}
+
 static void capture_show(struct capture_reader *reader, const struct summary *summary)
 {
 	/* The input chooses among the options, as doing all of them is slow. */
@@ -43,8 +58,12 @@ static void capture_show(struct capture_reader *reader, const struct summary *su
 			chunk_file_tail_start(capture_reader_chunks(reader), summary->calls / 2);
 	ensure(!report_write(nowhere, summary, &(struct report_options){ "input", short_form }));
 	job.descriptor = fileno(nowhere);
-	ensure(!perfetto_json_write(&job));
+	ensure(!(summary->calls & 2 ? perfetto_proto_write : perfetto_json_write)(&job));
 	trace_totals_clear(&job.totals);
+	if (summary->calls & 4)
+		capture_compare(reader, nowhere);
+	else
+		ensure(!report_json_write(job.descriptor, summary));
 	fclose(nowhere);
 }
 

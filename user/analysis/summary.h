@@ -110,3 +110,11 @@ static inline struct process_summary *summary_process_at(const struct summary *s
 	at -= summary->processes.count;
 	return at < summary->only_sampled.count ? summary->only_sampled.items[at] : NULL;
 }
+
+/* It is not without the synchronising calls, or without their returns. */
+static inline bool blocked_is_measured(const struct summary *summary,
+				       const struct process_summary *process)
+{
+	return (summary->info.groups & GROUP_SYNC) &&
+	       (!process->calls || process->unfinished < process->calls || process->blocked_ns);
+}

@@ -203,10 +203,9 @@ static int read_chunk(struct capture_reader *reader)
 static int end_survivor(struct capture_reader *reader, struct item *item)
 {
 	*item = (struct item){ .type = ITEM_PROCESS_END,
-			       .process = roster_any(&reader->roster),
 			       .end_ns = chunk_file_survey(reader->chunks)->to_ns,
 			       .outlived_capture = true };
-	return !!item->process;
+	return roster_first(&reader->roster, &item->process);
 }
 
 #define RUNS_ARE_NEXT 2

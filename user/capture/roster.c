@@ -11,6 +11,7 @@ void roster_clear(struct roster *roster)
 {
 	table_clear(&roster->processes, free);
 	table_clear(&roster->pid_holders, free);
+	vector_free(&roster->survivors);
 	free(roster->ended);
 	*roster = (struct roster){};
 }
@@ -83,13 +84,22 @@ void roster_end(struct roster *roster, const struct process *process)
 	roster->ended = table_remove(&roster->processes, process->serial);
 }
 
-const struct process *roster_any(struct roster *roster)
+static int serial_compare(const void *left, const void *right)
 {
-	const struct table *processes = &roster->processes;
+	return COMPARE(*(const uint32_t *)right, *(const uint32_t *)left);
+}
 
-	if (!processes->count)
-		return NULL;
-	while (!processes->entries[roster->any_at].value)
-		roster->any_at = (roster->any_at + 1) % processes->capacity;
-	return processes->entries[roster->any_at].value;
+int roster_first(struct roster *roster, const struct process **process)
+{
+	const size_t count = roster->processes.count;
+
+	if (!roster->survivors.count) {
+		table_for_each(entry, &roster->processes) {
+			if (vector_push(&roster->survivors, entry->key))
+				return -ENOMEM;
+		}
+		vector_sort(&roster->survivors, serial_compare);
+	}
+	*process = count ? table_get(&roster->processes, roster->survivors.items[count - 1]) : NULL;
+	return count > 0;
 }

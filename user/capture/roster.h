@@ -2,13 +2,14 @@
 #pragma once
 
 #include "base/table.h"
+#include "base/vector.h"
 #include "capture/cursor.h"
 
 struct roster {
 	struct table processes; /* by serial */
 	struct table pid_holders;
 	uint32_t pids_made_up;
-	uint32_t any_at;
+	VECTOR(uint32_t) survivors; /* their serials, the highest first */
 	struct process *ended;
 };
 
@@ -18,5 +19,5 @@ void roster_clear(struct roster *roster);
 int roster_read(struct roster *roster, struct cursor *cursor, uint32_t version, struct item *item);
 /* @process lasts until the next one is ended. */
 void roster_end(struct roster *roster, const struct process *process);
-/* NULL if there is none left. */
-const struct process *roster_any(struct roster *roster);
+/* Once no more will come: the first of those left, so that exports repeat. 1 if there is one. */
+int roster_first(struct roster *roster, const struct process **process);

@@ -16,15 +16,19 @@ void usage_print(void)
 	      "  sudo bpftrace-gpu -p PID[,PID...]   running processes and their descendants\n"
 	      "  sudo bpftrace-gpu -a                every process that uses CUDA, now or later\n"
 	      "  sudo bpftrace-gpu -- COMMAND...     run a command, and trace it from its first call\n"
-	      "  bpftrace-gpu report CAPTURE         the summary of a capture, in full\n"
+	      "  bpftrace-gpu report CAPTURE [--json]\n"
+	      "                                      the summary of a capture, in full\n"
 	      "  bpftrace-gpu export CAPTURE -o FILE [-f] [--from TIME] [--to TIME] [--pid PID[,PID...]]\n"
+	      "                                      --idle: a .folded or .svg of idle blame, not CPU time\n"
+	      "  bpftrace-gpu diff OLD NEW [--fail-over PERCENT] [--all] [--json]\n"
+	      "                                      what changed per frame; exits 3 past the limit\n"
 	      "  bpftrace-gpu merge CAPTURE... -o FILE [-f]   one capture of many ranks or nodes\n"
 	      "  sudo bpftrace-gpu doctor            what works on this machine, and what would be probed\n"
 	      "  bpftrace-gpu counters [--all]       the counters of this machine, or of any\n"
 	      "  bpftrace-gpu env                    settings for a service, for later markers and --kernels\n"
 	      "\n"
 	      "  -d, --duration TIME   10s, 300ms, 5m; default: until Ctrl-C or the last target exits\n"
-	      "  -o, --output FILE     .json, .json.gz, .pftrace, .otf2 or .bgt\n"
+	      "  -o, --output FILE     .json, .json.gz, .pftrace, .otf2, .folded, .svg or .bgt\n"
 	      "                        %h is the host, %r the rank, %p the pid, %t the time\n"
 	      "                        default trace-%t.json; the capture is kept beside it as NAME.bgt\n"
 	      "  -f, --force           replace existing files\n"
@@ -116,13 +120,10 @@ int main(int argc, char **argv)
 		const char *name;
 		int (*run)(int argc, char **argv);
 	} commands[] = {
-		{ "report", command_report },
-		{ "export", command_export },
-		{ "merge", command_merge },
-		{ "doctor", command_doctor },
-		{ "counters", command_counters },
-		{ "env", command_env },
-		{ "--version", command_version },
+		{ "report", command_report }, { "export", command_export },
+		{ "diff", command_diff },     { "merge", command_merge },
+		{ "doctor", command_doctor }, { "counters", command_counters },
+		{ "env", command_env },	      { "--version", command_version },
 	};
 
 	if (argc == 1 && strcmp(argv[0], INSPECTOR_NAME) == 0)

@@ -200,9 +200,7 @@ static void process_write(struct report *report, const struct summary *summary,
 	timers_write(report, process);
 	copies_write(report, process);
 	fprintf(report->out, "  Blocked in synchronisation: %s",
-		!(summary->info.groups & GROUP_SYNC) ||
-				(process->calls && process->unfinished == process->calls &&
-				 !process->blocked_ns) ?
+		!blocked_is_measured(summary, process) ?
 			"not measured" :
 			text_duration((double)process->blocked_ns).text);
 	if (process->blocking_copy_ns)
