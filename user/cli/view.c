@@ -1,0 +1,238 @@
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/interrupt.h"
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/stored.h"
+#include "cli/window_options.h"
+#include "view/paint.h"
+#include "view/picture.h"
+#include "view/screen.h"
+#include "view/svg.h"
+
+#define OPTION_DEPTH 0x2000
+#define PRINTED_WIDTH 120
+#define PRINTED_WIDTH_LEAST 20
+#define PRINTED_WIDTH_MAX 4096
+#define PRINTED_ROWS 40
+
+struct view_options {
+	const char *capture;
+	const char *picture;
+	const char *depth;
+	bool replace;
+	struct window_options window;
+};
+
+struct view {
+	const struct view_options *options;
+	struct output_file *file;
+	struct subject subject;
+	struct trace_options choice;
+	struct viewer viewer;
+};
+
+static int depth_refuse(const struct view *view)
+{
+	char names[512] = "";
+	size_t length = 0;
+
+	vector_for_each(depth, &view->viewer.scene.depths)
+		if (length < sizeof(names))
+			length += snprintf(names + length, sizeof(names) - length, "%s%s",
+					   length ? ", " : "", depth_name(*depth).text);
+	return log_error(-ENOENT, "--depth: there is no '%s' in %s.\nChoose from: %s.",
+			 view->options->depth, view->subject.path, names);
+}
+
+static int pids_check(const struct view *view)
+{
+	for (size_t i = 0; i < view->choice.pid_count; i++) {
+		const uint32_t pid = view->choice.pids[i];
+		bool is_there = false;
+
+		vector_for_each(member, &view->viewer.scene.members)
+			is_there |=
+				member->process->pid == pid || member->process->shown_pid == pid;
+		if (!is_there)
+			return log_error(-ESRCH,
+					 "--pid: %s has nothing of a process %u.\n"
+					 "bpftrace-gpu report lists its processes.",
+					 view->subject.path, pid);
+	}
+	return 0;
+}
+
+static int scene_choose(struct view *view)
+{
+	struct scene *scene = &view->viewer.scene;
+	const int error =
+		scene_init(scene, view->subject.index, view->choice.pids, view->choice.pid_count) ?:
+			pids_check(view);
+
+	if (error)
+		return error;
+	if (!scene->members.count)
+		return log_error(-ENODATA,
+				 "%s holds no calls or markers to show.\n"
+				 "bpftrace-gpu report says what was noticed while it was recorded.",
+				 view->subject.path);
+	if (view->options->depth && scene_choose_depth(scene, view->options->depth))
+		return depth_refuse(view);
+	viewer_set_window(&view->viewer, view->choice.from_ns,
+			  (view->choice.to_ns ?: scene->to_ns) -
+				  (view->choice.from_ns ?: scene->from_ns));
+	return 0;
+}
+
+static int view_draw(struct view *view)
+{
+	char *text = NULL;
+	size_t size = 0;
+	FILE *file = open_memstream(&text, &size);
+	int error;
+
+	if (!file)
+		return -ENOMEM;
+	scene_open_what_fits(&view->viewer.scene, SVG_ROWS);
+	error = svg_write(&view->viewer.scene, view->subject.name, file);
+	error = fclose(file) ? -ENOMEM : error;
+	if (!error && descriptor_write(output_file_descriptor(view->file), text, size))
+		error = log_errno("cannot write %s", view->options->picture);
+	free(text);
+	error = error ?: output_file_publish(view->file);
+	if (!error)
+		printf("Picture: %s\n", view->options->picture);
+	return error;
+}
+
+static int view_print(struct view *view)
+{
+	long width = strtol(getenv("COLUMNS") ?: "", NULL, 10);
+	struct winsize size;
+
+	if (width <= 0)
+		width = !ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) && size.ws_col ? size.ws_col :
+										  PRINTED_WIDTH;
+	scene_open_what_fits(&view->viewer.scene, PRINTED_ROWS);
+	return paint_print(&view->viewer.scene, view->subject.name,
+			   (int)MIN(MAX(width, PRINTED_WIDTH_LEAST), PRINTED_WIDTH_MAX),
+			   PRINTED_ROWS, stdout);
+}
+
+static int view_show(struct view *view)
+{
+	struct terminal *terminal = NULL;
+	int error = view->file ? -ENOTTY : terminal_new(&terminal);
+	char warning[LABEL_SIZE];
+
+	if (!error) {
+		error = screen_run(terminal, &view->subject, &view->viewer);
+		terminal_free(terminal);
+		view->choice.from_ns = view->viewer.scene.from_ns;
+		view->choice.to_ns = view->viewer.scene.to_ns;
+	}
+	if (error != -ENOTTY)
+		return error;
+	error = view->file ? view_draw(view) : view_print(view);
+	scene_warn(&view->viewer.scene, warning);
+	if (!error && warning[0])
+		log_message("%s: %s", view->subject.path, warning);
+	return error;
+}
+
+static int view_attempt(struct view *view, bool anew)
+{
+	const int error = subject_index(&view->subject, anew) ?:
+				  scene_choose(view)	      ?:
+								view_show(view);
+
+	viewer_clear(&view->viewer);
+	return error;
+}
+
+static int view_stored(struct view *view, const struct stored *stored)
+{
+	const char *path = view->options->capture;
+	int error = window_options_resolve(&view->options->window,
+					   chunk_file_survey(capture_reader_chunks(stored->reader)),
+					   path, &view->choice);
+
+	view->subject = (struct subject){ path, basename(path), stored->descriptor, NULL };
+	error = error ?: view_attempt(view, false);
+	/* Most of an index is only checked when it is read. */
+	if (error == -ESTALE)
+		error = view_attempt(view, true);
+	if (error == -ESTALE)
+		log_message("the index does not read back as it was written.\n"
+			    "Set XDG_CACHE_HOME to a folder on another disk.");
+	index_free(view->subject.index);
+	return error;
+}
+
+static int view_run(const struct view_options *options)
+{
+	struct stored stored = { .descriptor = -1 };
+	struct view view = { .options = options };
+	int error;
+
+	interrupt_catch();
+	signal(SIGXFSZ, SIG_IGN);
+	error = options->picture ? output_file_new(options->picture, options->replace, &view.file) :
+				   0;
+	error = error						      ?:
+			stored_open_unread(&stored, options->capture) ?:
+									view_stored(&view, &stored);
+	stored_close(&stored);
+	output_file_free(view.file);
+	return error == -EINTR ? log_error(130, "interrupted.") : exit_status(error);
+}
+
+static int view_parse_and_run(int argc, char **argv, struct view_options *options)
+{
+	static const struct option known[] = {
+		{ "output", required_argument, NULL, 'o' },
+		{ "force", no_argument, NULL, 'f' },
+		{ "depth", required_argument, NULL, OPTION_DEPTH },
+		{ "help", no_argument, NULL, 'h' },
+		WINDOW_OPTIONS,
+		{},
+	};
+	int found, status = 0;
+
+	while (!status && (found = getopt_long(argc, argv, ":o:fh", known, NULL)) != -1) {
+		if (found == 'o')
+			options->picture = optarg;
+		else if (found == 'f')
+			options->replace = true;
+		else if (found == OPTION_DEPTH)
+			options->depth = optarg;
+		else if (window_has_option(found))
+			status = window_options_take(&options->window, found, optarg);
+		else
+			return usage_other_option(found, argv);
+	}
+	if (status)
+		return status;
+	if (optind != argc - 1)
+		return usage_error(
+			"view takes one capture: bpftrace-gpu view NAME.bgt [-o NAME.svg]");
+	if (options->picture && strcasecmp(strrchr(options->picture, '.') ?: "", ".svg") != 0)
+		return usage_error("view writes .svg; for other formats, use bpftrace-gpu export.");
+	options->capture = argv[optind];
+	return view_run(options);
+}
+
+int command_view(int argc, char **argv)
+{
+	struct view_options options = {};
+	const int status = view_parse_and_run(argc, argv, &options);
+
+	window_options_clear(&options.window);
+	return status;
+}

@@ -1,0 +1,60 @@
+/* The kinds of things on a timeline, and how each looks. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A track holds spans of one layer. */
+enum layer {
+	LAYER_FRAMES,
+	LAYER_PHASES,
+	LAYER_MARKS,
+	LAYER_CALLS,
+	LAYER_GPU,
+	LAYER_TIMERS,
+	LAYER_PENDING,
+	LAYER_STATES,
+	LAYER_GAPS,
+	LAYER_COUNT
+};
+
+/* The spans of a layer come in up to this many shades. Those of states are enum run_state. */
+#define SHADES 6
+#define KERNEL_SHADES 3 /* the first, of LAYER_GPU and LAYER_TIMERS, only tell names apart */
+
+enum frame_shade {
+	FRAME_USUAL,
+	FRAME_SLOW,
+	FRAME_UNFINISHED
+};
+
+enum call_shade {
+	CALLS_LAUNCH,
+	CALLS_COPY,
+	CALLS_SYNC,
+	CALLS_MEMORY,
+	CALLS_NCCL,
+	CALLS_OTHER
+};
+
+enum gpu_shade {
+	GPU_NCCL = KERNEL_SHADES,
+	GPU_COPY,
+	GPU_MEMSET
+};
+
+enum gap_shade {
+	GAP_LOST,
+	GAP_UNWATCHED
+};
+
+struct ink {
+	const char *name; /* shades that only tell names apart share it */
+	char letter;	  /* stands in for the colour */
+	uint8_t colour;
+	bool is_urgent; /* it wins a cell, however little of it there is */
+	bool is_bound;	/* something may have happened in it; drawn hatched */
+};
+
+extern const char *const layer_names[LAYER_COUNT];
+extern const struct ink inks[LAYER_COUNT][SHADES];

@@ -1,0 +1,272 @@
+#include "view/picture.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/cxx_name.h"
+#include "view/query.h"
+
+/* Up to this many cells of tracks, every leaf across an edge is read. */
+#define EXACT_CELLS_MAX 8192
+
+static void lines_empty(struct picture *picture)
+{
+	vector_for_each(line, &picture->lines) {
+		vector_free(&line->wide);
+		free(line->cells);
+	}
+	picture->lines.count = 0;
+}
+
+void picture_clear(struct picture *picture)
+{
+	lines_empty(picture);
+	vector_free(&picture->lines);
+	vector_free(&picture->legend);
+	grid_clear(&picture->grid);
+}
+
+static void track_label(const struct index *index, struct line *line)
+{
+	const struct index_track *track = line->row.track;
+	const char *kind = track->layer == LAYER_STATES			? "state" :
+			   track->layer == LAYER_CALLS && !track->depth ? "NCCL" :
+									  layer_names[track->layer];
+
+	if (!track->tid) {
+		snprintf(line->label, LABEL_SIZE, "%s", index_text(index, track->label));
+		return;
+	}
+	snprintf(line->label, LABEL_SIZE, "%u %s", track->tid, index_text(index, track->label));
+	snprintf(line->note.text, sizeof(line->note.text), "%s", kind);
+	if (track->layer == LAYER_PHASES)
+		line->note = depth_name((struct depth){ LAYER_PHASES, track->depth });
+}
+
+static void processes_label(const struct scene *scene, struct line *line)
+{
+	const struct index_process *first = scene->members.items[line->row.first].process;
+	const struct index_process *last =
+		scene->members.items[line->row.first + line->row.count - 1].process;
+	const char *name = index_text(scene->index, first->label);
+
+	if (line->row.count > 1 && last->rank >= 0)
+		snprintf(line->label, LABEL_SIZE, "ranks %d-%d", first->rank, last->rank);
+	else if (line->row.count > 1 && first->rank >= 0)
+		snprintf(line->label, LABEL_SIZE, "rank %d to pid %u", first->rank, last->pid);
+	else if (line->row.count > 1)
+		snprintf(line->label, LABEL_SIZE, "pids %u-%u", first->pid, last->pid);
+	else
+		snprintf(line->label, LABEL_SIZE, "%u %s", first->pid, name);
+	if (line->row.count > 1)
+		snprintf(line->note.text, sizeof(line->note.text), "(%zu)", line->row.count);
+	else if (first->rank >= 0 && !line->is_heading)
+		snprintf(line->note.text, sizeof(line->note.text), "rank %d", first->rank);
+}
+
+int picture_label(struct picture *picture, const struct scene *scene, const struct row *rows,
+		  size_t count)
+{
+	lines_empty(picture);
+	picture->scene = scene;
+	if (vector_reserve(&picture->lines, count))
+		return -ENOMEM;
+	for (const struct row *row = rows; picture->lines.count < count; row++) {
+		struct line *line = &picture->lines.items[picture->lines.count++];
+
+		*line = (struct line){ .row = *row,
+				       .is_heading = row_is_heading(scene, row),
+				       .layer = row->track ?
+							row->track->layer :
+							scene->depths.items[scene->depth].layer };
+		if (row->track)
+			track_label(scene->index, line);
+		else
+			processes_label(scene, line);
+	}
+	return 0;
+}
+
+static int wide_compare(const void *left, const void *right)
+{
+	const struct span *a = left, *b = right;
+
+	return COMPARE(b->to_ns - b->from_ns, a->to_ns - a->from_ns) ?:
+		       COMPARE(a->from_ns, b->from_ns);
+}
+
+static int tracks_add(const struct picture *picture, const track_list *tracks,
+		      const struct cell_options *options, struct cell *cells)
+{
+	int error = 0;
+
+	vector_for_each(track, tracks)
+		error = error ?:
+				cells_add_track(picture->scene->index, *track, &picture->grid,
+						options, cells);
+	return error;
+}
+
+static int line_fill(const struct picture *picture, struct line *line, bool may_share,
+		     track_list *tracks)
+{
+	const struct scene *scene = picture->scene;
+	const struct cell_options options = { line->row.count == 1 ? &line->wide : NULL,
+					      may_share };
+	int error;
+
+	line->cells = calloc(2 * (size_t)picture->grid.columns, sizeof(struct cell));
+	if (!line->cells)
+		return -ENOMEM;
+	line->gaps = line->cells + picture->grid.columns;
+	if (line->is_heading)
+		return 0;
+	error = row_tracks(scene, &line->row, scene->depths.items[scene->depth], tracks) ?:
+			tracks_add(picture, tracks, &options, line->cells);
+	vector_sort(&line->wide, wide_compare);
+	if (error || line->row.track)
+		return error;
+	return row_tracks(scene, &line->row, (struct depth){ .layer = LAYER_GAPS }, tracks) ?:
+		       tracks_add(picture, tracks, &(struct cell_options){}, line->gaps);
+}
+
+static int legend_make(struct picture *picture)
+{
+	bool used[LAYER_COUNT][SHADES] = {};
+
+	vector_for_each(line, &picture->lines) {
+		vector_for_each(span, &line->wide)
+			used[line->layer][span->shade] = true;
+		for (int column = 0; column < picture->grid.columns; column++)
+			for (int shade = 0; shade < SHADES; shade++) {
+				used[line->layer][shade] |= line->cells[column].weights[shade] > 0;
+				used[LAYER_GAPS][shade] |= line->gaps[column].weights[shade] > 0;
+			}
+	}
+	picture->legend.count = 0;
+	for (int i = 0; i < LAYER_COUNT * SHADES; i++) {
+		const struct ink *ink = &inks[i / SHADES][i % SHADES];
+		const size_t count = picture->legend.count;
+
+		if (used[i / SHADES][i % SHADES] && ink->name &&
+		    !(count && picture->legend.items[count - 1]->letter == ink->letter) &&
+		    vector_push(&picture->legend, ink))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+int picture_fill(struct picture *picture, int columns)
+{
+	const struct scene *scene = picture->scene;
+	int error = grid_set(&picture->grid, scene->from_ns, scene->to_ns, columns);
+	track_list tracks = {};
+	size_t track_count = 0;
+
+	vector_for_each(line, &picture->lines) {
+		error = error ?:
+				row_tracks(scene, &line->row, scene->depths.items[scene->depth],
+					   &tracks);
+		track_count += tracks.count;
+	}
+	vector_for_each(line, &picture->lines)
+		error = error ?:
+				line_fill(picture, line,
+					  !line->row.track &&
+						  track_count * columns > EXACT_CELLS_MAX,
+					  &tracks);
+	vector_free(&tracks);
+	return error ?: legend_make(picture);
+}
+
+double line_share(const struct picture *picture, const struct line *line, int column,
+		  uint64_t weight)
+{
+	const int64_t *edges = picture->grid.edges;
+
+	return (double)weight / (double)MAX(edges[column + 1] - edges[column], 1) /
+	       (double)line->row.count;
+}
+
+static void name_label(const struct index *index, enum layer layer, uint32_t name, bool is_brief,
+		       char *label, size_t size)
+{
+	const char *text = index_text(index, name), *detail = index_detail(index, name);
+	size_t text_length = strnlen(text, size), detail_length = strnlen(detail, size);
+
+	if (is_brief && layer == LAYER_CALLS && detail[0])
+		detail = cxx_name_bare(detail, &detail_length);
+	if (is_brief && (layer == LAYER_GPU || layer == LAYER_TIMERS) && strchr(text, '('))
+		text = cxx_name_bare(text, &text_length);
+	snprintf(label, size, "%.*s%s%.*s", (int)text_length, text, detail[0] ? " " : "",
+		 (int)detail_length, detail);
+}
+
+void span_label(const struct index *index, enum layer layer, const struct span *span, bool is_brief,
+		char *label, size_t size)
+{
+	if (layer == LAYER_FRAMES)
+		snprintf(label, size, "#%u %s", span->number, index_text(index, span->name));
+	else
+		name_label(index, layer, span->name, is_brief, label, size);
+}
+
+void total_label(const struct index *index, const struct total *total, char label[LABEL_SIZE])
+{
+	if (total->layer == LAYER_FRAMES && total->shade != FRAME_USUAL)
+		snprintf(label, LABEL_SIZE, "%.200s (%s)", index_text(index, total->name),
+			 total->shade == FRAME_SLOW ? "slow" : "unfinished");
+	else
+		name_label(index, total->layer, total->name, true, label, LABEL_SIZE);
+}
+
+void scene_describe(const struct scene *scene, char text[LABEL_SIZE])
+{
+	const int64_t start_ns = scene->index->facts.start_ns;
+	const int64_t length_ns = scene->to_ns - scene->from_ns;
+	const size_t shown = scene->end - scene->first;
+	int length = sprintf(text, "%s to %s (%s), %zu",
+			     axis_time(scene->from_ns - start_ns, length_ns / 100).text,
+			     axis_time(scene->to_ns - start_ns, length_ns / 100).text,
+			     text_duration((double)length_ns).text, shown);
+
+	if (shown != scene->index->process_count)
+		length += sprintf(text + length, " of %zu", scene->index->process_count);
+	sprintf(text + length, scene->index->process_count == 1 ? " process" : " processes");
+}
+
+void scene_warn(const struct scene *scene, char text[LABEL_SIZE])
+{
+	const struct index_facts *facts = &scene->index->facts;
+	int length = sprintf(text, "%s", facts->is_finished ? "" : "The capture is unfinished. ");
+
+	if (facts->lost)
+		length += sprintf(text + length, "%s events were lost. ",
+				  text_count(facts->lost).text);
+	if (facts->crowded)
+		length += sprintf(text + length, "%s spans overlap too many others to be shown. ",
+				  text_count(facts->crowded).text);
+	text[MAX(length - 1, 0)] = 0;
+}
+
+int statistics_take(struct statistics *statistics, const struct scene *scene, const struct row *row)
+{
+	track_list tracks = {};
+	int error = row_tracks(scene, row, scene->depths.items[scene->depth], &tracks);
+
+	tally_clear(&statistics->tally);
+	*statistics = (struct statistics){ .whole_ns = (double)(scene->to_ns - scene->from_ns) *
+						       (double)row->count };
+	vector_for_each(track, &tracks)
+		error = error ?:
+				query_tally(scene->index, *track, scene->from_ns, scene->to_ns,
+					    &statistics->tally);
+	tally_sort(&statistics->tally);
+	vector_for_each(total, &statistics->tally.totals) {
+		statistics->count += total->count;
+		statistics->nanos += (double)total->nanos;
+	}
+	vector_free(&tracks);
+	return error;
+}
