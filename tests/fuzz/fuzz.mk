@@ -9,6 +9,7 @@ FUZZ_RUNS_cxx_name := 10000
 FUZZ_RUNS_elf := 5000
 FUZZ_RUNS_marker_sites := 3000
 FUZZ_RUNS_proc_text := 50000
+FUZZ_RUNS_view := 2000
 
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/objects/%.o,tests/fuzz/target.c tests/fuzz/forge.c \

@@ -26,6 +26,12 @@ static int index_compare(const void *left, const void *right)
 		       ((const struct watched_frame *)right)->index);
 }
 
+bool frame_is_outlier(const struct series_times *times, const struct frame *frame)
+{
+	return times->count >= FRAMES_FOR_OUTLIERS &&
+	       frame_length(frame) > times->p50_ns + times->p50_ns / 2;
+}
+
 static int series_measure(struct frame_times *times, const struct frame_series *series)
 {
 	struct series_times result = { .series = series };
@@ -51,9 +57,8 @@ static int series_measure(struct frame_times *times, const struct frame_series *
 		result.p99_ns = frame_length(sorted.items[howmany(sorted.count * 99, 100) - 1]);
 		result.worst_ns = frame_length(&series->frames.items[result.worst_frame]);
 	}
-	for (size_t i = sorted.count;
-	     !error && !times->series.count && sorted.count >= FRAMES_FOR_OUTLIERS && i--;) {
-		if (frame_length(sorted.items[i]) <= result.p50_ns + result.p50_ns / 2)
+	for (size_t i = sorted.count; !error && !times->series.count && i--;) {
+		if (!frame_is_outlier(&result, sorted.items[i]))
 			break;
 		if (times->outlier_count++ < OUTLIERS_MAX)
 			error = vector_push(

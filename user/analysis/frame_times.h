@@ -17,6 +17,9 @@ struct series_times {
 	size_t worst_frame;
 };
 
+/* Whether it took over 1.5 times the median of its series. */
+bool frame_is_outlier(const struct series_times *times, const struct frame *frame);
+
 enum share_kind {
 	SHARE_PHASE, /* a phase's self time */
 	SHARE_CALL,

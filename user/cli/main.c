@@ -23,6 +23,8 @@ void usage_print(void)
 	      "  bpftrace-gpu diff OLD NEW [--fail-over PERCENT] [--all] [--json]\n"
 	      "                                      what changed per frame; exits 3 past the limit\n"
 	      "  bpftrace-gpu merge CAPTURE... -o FILE [-f]   one capture of many ranks or nodes\n"
+	      "  bpftrace-gpu view CAPTURE           its timeline in the terminal, or with -o FILE.svg;\n"
+	      "                                      takes --from, --to, --pid and --depth\n"
 	      "  sudo bpftrace-gpu doctor            what works on this machine, and what would be probed\n"
 	      "  bpftrace-gpu counters [--all]       the counters of this machine, or of any\n"
 	      "  bpftrace-gpu env                    settings for a service, for later markers and --kernels\n"
@@ -120,10 +122,11 @@ int main(int argc, char **argv)
 		const char *name;
 		int (*run)(int argc, char **argv);
 	} commands[] = {
-		{ "report", command_report }, { "export", command_export },
-		{ "diff", command_diff },     { "merge", command_merge },
-		{ "doctor", command_doctor }, { "counters", command_counters },
-		{ "env", command_env },	      { "--version", command_version },
+		{ "report", command_report },	  { "export", command_export },
+		{ "view", command_view },	  { "diff", command_diff },
+		{ "merge", command_merge },	  { "doctor", command_doctor },
+		{ "counters", command_counters }, { "env", command_env },
+		{ "--version", command_version },
 	};
 
 	if (argc == 1 && strcmp(argv[0], INSPECTOR_NAME) == 0)
