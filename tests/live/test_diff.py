@@ -17,7 +17,7 @@ class Job:
     frames, processes, first_pid = 40, 1, 10
     marks_frames, has_cupti, is_sampled = True, True, False
     jitter, warm_up_us, extra_phase_us, kernel = 0, 0, 0, "gemm"
-    shortest_frame_us = 0
+    shortest_frame_us, slow_spell_us = 0, 0
 
     def __init__(self, **changes):
         vars(self).update(changes)
@@ -44,6 +44,11 @@ class Job:
         thread.call("cudaDeviceSynchronize", now, done + 5)
         return max(done + 10, start + self.shortest_frame_us)
 
+    def _delay(self, frame):
+        if not frame:
+            return self.warm_up_us
+        return self.slow_spell_us if frame < self.frames // 3 else 0
+
     def write(self, stage, path):
         script = Script()
         for number in range(self.processes):
@@ -53,7 +58,7 @@ class Job:
             thread.call("cudaMalloc", 10, 90_000, pointer=1, bytes=8)
             now = 100_000
             for frame in range(self.frames):
-                now = self._step(thread, now, 0 if frame else self.warm_up_us)
+                now = self._step(thread, now, self._delay(frame))
                 if self.is_sampled and frame % 10 == 9:
                     thread.gap(now - 3, now + 500_000)
                     now += 500_001
@@ -140,8 +145,9 @@ def test_a_regression_fails_with_its_own_status(diff, changes, frame_fails, name
         ({}, {"kernel": "renamed"}),
         ({"shortest_frame_us": 16_000}, {"shortest_frame_us": 16_000, "load_us": 4000}),
         ({"jitter": 0.9, "frames": 8}, {"jitter": 0.9, "frames": 8, "load_us": 2600}),
+        ({}, {"frames": 90, "processes": 4, "slow_spell_us": 4000}),
     ],
-    ids=["tiny row", "under the limit", "faster", "renamed", "time that only moved", "noise"],
+    ids=["tiny row", "under the limit", "faster", "renamed", "time that only moved", "noise", "a spell"],
 )
 def test_what_is_no_regression_passes(diff, old, new):
     assert diff(Job(**old), Job(**new), "--fail-over", "10")["failures"] == 0

@@ -42,6 +42,29 @@ static void costs_choose(struct comparison *comparison)
 		costs[side] = &comparison->captures[side]->overall;
 }
 
+static double error_of_mean(double samples, double sum, double squares)
+{
+	const double mean = sum / samples;
+
+	return samples > 1 ? sqrt(MAX(squares / samples - mean * mean, 0) / (samples - 1)) : 0;
+}
+
+/* Neighbouring frames, and those of other ranks, are slow together, and are not so many samples. */
+static double error_of_stretches(const struct costs *costs)
+{
+	double samples = 0, sum = 0, squares = 0;
+
+	for (int i = 0; i < COST_STRETCHES; i++) {
+		const struct cost_tally *stretch = &costs->stretches[i];
+		const double mean = stretch->nanos / MAX(stretch->count, 1);
+
+		samples += stretch->count > 0;
+		sum += mean;
+		squares += mean * mean;
+	}
+	return error_of_mean(samples, sum, squares);
+}
+
 static struct measure measure_of(const struct costs *costs, const struct cost_tally *tally)
 {
 	const double samples = costs->series ? costs->frames.count : tally->timed;
@@ -49,15 +72,13 @@ static struct measure measure_of(const struct costs *costs, const struct cost_ta
 	const double scale = costs->series && tally->timed > 0 ? tally->count / tally->timed : 1;
 	const double units = costs->series ? samples : (double)MAX(costs->traced_ns, 1) / 1e9;
 	struct measure measure = { .count = tally->count / units, .nanos = NAN };
-	double mean;
 
 	if (tally->timed <= 0 && (tally->count > 0 || !costs->series))
 		return measure;
-	mean = tally->nanos / samples;
-	measure.nanos = mean * scale;
-	if (samples > 1)
-		measure.error = scale * sqrt(MAX(tally->squares / samples - mean * mean, 0) /
-					     (samples - 1));
+	measure.nanos = scale * tally->nanos / samples;
+	measure.error = scale * error_of_mean(samples, tally->nanos, tally->squares);
+	if (tally == &costs->frames)
+		measure.error = fmax(measure.error, error_of_stretches(costs));
 	return measure;
 }
 

@@ -276,17 +276,22 @@ static int framed_costs_of(struct capture_costs *result, const struct frame_seri
 
 static void frames_add(struct costs *costs, const struct process_costs *process)
 {
+	const size_t count = process->series->frames.count;
+
 	costs->processes++;
-	vector_for_each(frame, &process->series->frames) {
+	for (size_t i = 0; i < count; i++) {
+		const struct frame *frame = &process->series->frames.items[i];
 		const double length = (double)frame_length(frame);
+		const struct cost_tally one = { 1, 1, length, length * length };
 
 		if (frame->unfinished)
 			continue;
 		costs->frames_seen++;
 		costs->traced_ns = MIN(costs->traced_ns + frame_length(frame), TIME_MAX);
-		if (process->counts[frame - process->series->frames.items])
-			tally_add(&costs->frames,
-				  &(struct cost_tally){ 1, 1, length, length * length });
+		if (!process->counts[i])
+			continue;
+		tally_add(&costs->frames, &one);
+		tally_add(&costs->stretches[i * COST_STRETCHES / count], &one);
 	}
 }
 

@@ -25,6 +25,8 @@ struct cost {
 	char name[]; /* of a phase, its path */
 };
 
+#define COST_STRETCHES 8
+
 struct costs {
 	char *series; /* the name of the frames; NULL if they are costs of whole processes */
 	enum marker_source source;
@@ -32,7 +34,8 @@ struct costs {
 	uint64_t frames_seen; /* to end */
 	int64_t traced_ns;    /* over the processes, less their gaps; for frames, of those seen */
 	struct cost_tally frames; /* those that count: all but the slowest twentieth */
-	struct table by_key;	  /* of struct cost */
+	struct cost_tally stretches[COST_STRETCHES]; /* the same, by where in its run each came */
+	struct table by_key;			     /* of struct cost */
 };
 
 struct capture_costs {

@@ -15,6 +15,7 @@ enum {
 	PACKET_TRACK_EVENT = 11,
 	PACKET_INTERNED = 12,
 	PACKET_FLAGS = 13,
+	PACKET_DEFAULTS = 59,
 	PACKET_TRACK = 60,
 	PACKET_PERF_SAMPLE = 66,
 
@@ -82,6 +83,9 @@ static inline int packet_end(struct packet_writer *writer, char *at, char *packe
 	writer->stream->at = proto_close(at, packet, width);
 	return writer->stream->error;
 }
+
+/* Adds to the first packet what the samples need. */
+char *perfetto_sample_defaults_put(char *at);
 
 /* For a trace_sink whose context is the writer. */
 int perfetto_sample_write(void *writer, struct trace_track *thread, const struct sample *sample);

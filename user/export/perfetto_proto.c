@@ -190,8 +190,9 @@ static int value_write(void *context, const struct trace_value *value)
 
 static void vocabulary_write(struct packet_writer *writer)
 {
-	definition_end(writer,
-		       proto_number(definition_begin(writer), PACKET_FLAGS, STATE_IS_CLEARED));
+	char *at = proto_number(definition_begin(writer), PACKET_FLAGS, STATE_IS_CLEARED);
+
+	definition_end(writer, perfetto_sample_defaults_put(at));
 	for (int i = 0; i < CATEGORY_COUNT; i++)
 		text_define(writer, INTERNED_CATEGORY, i + 1, trace_categories[i].text);
 	for (int i = ARGUMENT_NONE + 1; i < TRACE_KEY_COUNT; i++)

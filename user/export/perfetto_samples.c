@@ -17,9 +17,26 @@ enum {
 	SAMPLE_TID = 3,
 	SAMPLE_STACK = 4,
 	SAMPLE_MODE = 5,
+
+	DEFAULTS_OF_SAMPLES = 12,
+	SAMPLES_TIMEBASE = 1,
+	TIMEBASE_NAME = 10,
 };
 
 #define MODE_USER 2
+
+/* Perfetto makes a counter of any samples. Unless told, it is a CPU clock that stands at 0. */
+char *perfetto_sample_defaults_put(char *at)
+{
+	char *defaults = proto_open(at, PACKET_DEFAULTS, NARROW);
+	char *samples = proto_open(defaults, DEFAULTS_OF_SAMPLES, NARROW);
+	char *timebase = proto_open(samples, SAMPLES_TIMEBASE, NARROW);
+
+	at = proto_close(
+		proto_text(timebase, TIMEBASE_NAME, "(no value: made by the stack samples)"),
+		timebase, NARROW);
+	return proto_close(proto_close(at, samples, NARROW), defaults, NARROW);
+}
 
 static int mended_define(struct packet_writer *writer, unsigned int table, uint64_t id,
 			 const char *text)

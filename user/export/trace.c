@@ -20,6 +20,7 @@ const struct trace_word trace_categories[CATEGORY_COUNT] = {
 	[CATEGORY_GAP] = TRACE_WORD("gap"),
 	[CATEGORY_STATE] = TRACE_WORD("thread_state"),
 	[CATEGORY_MARK] = TRACE_WORD("mark"),
+	[CATEGORY_NO_READING] = TRACE_WORD("counter_gap"),
 };
 
 static int slice_ignore(void *context, const struct trace_slice *slice)
@@ -108,21 +109,18 @@ int slice_emit(struct trace_builder *builder, struct built_track *track, struct 
 }
 
 int gap_emit(struct trace_builder *builder, struct built_process *process, const char *name,
-	     int64_t from_ns, int64_t to_ns, const struct gap *gap)
+	     struct trace_slice slice)
 {
-	const int lane = window_meets(builder, from_ns, to_ns) ?
-				 lanes_take(&process->gap_lanes, from_ns, to_ns) :
+	const int lane = window_meets(builder, slice.from_ns, slice.to_ns) ?
+				 lanes_take(&process->gap_lanes, slice.from_ns, slice.to_ns) :
 				 -E2BIG;
 
 	if (lane < 0)
 		return lane == -E2BIG ? 0 : lane;
+	slice.name = trace_text_keep(&builder->texts, name);
 	return slice_emit(
 		builder, lane_track(builder, process, BLOCK_GAPS, lane, "Gaps in the record", lane),
-		&(struct trace_slice){ .category = CATEGORY_GAP,
-				       .name = trace_text_keep(&builder->texts, name),
-				       .from_ns = from_ns,
-				       .to_ns = to_ns,
-				       .gap = gap });
+		&slice);
 }
 
 static int take_gap(struct trace_builder *builder, struct built_process *process,
@@ -143,7 +141,11 @@ static int take_gap(struct trace_builder *builder, struct built_process *process
 		argument_add_text(arguments, ARGUMENT_FILE,
 				  trace_text_keep(&builder->texts, gap->file ?: ""));
 	}
-	return gap_emit(builder, process, name, gap->from_ns, gap->to_ns, gap);
+	return gap_emit(builder, process, name,
+			(struct trace_slice){ .category = CATEGORY_GAP,
+					      .from_ns = gap->from_ns,
+					      .to_ns = gap->to_ns,
+					      .gap = gap });
 }
 
 static int take_coverage(struct trace_builder *builder, struct built_process *process,
@@ -157,7 +159,9 @@ static int take_coverage(struct trace_builder *builder, struct built_process *pr
 	argument_add(&builder->arguments, coverage->lost ? ARGUMENT_LOST : ARGUMENT_DROPPED,
 		     coverage->lost ?: coverage->dropped);
 	return gap_emit(builder, process, coverage->lost ? "lost events" : "dropped GPU records",
-			coverage->from_ns, coverage->to_ns, NULL);
+			(struct trace_slice){ .category = CATEGORY_GAP,
+					      .from_ns = coverage->from_ns,
+					      .to_ns = coverage->to_ns });
 }
 
 static int take_sample(struct trace_builder *builder, struct built_process *process,
@@ -318,10 +322,7 @@ static void take_anomaly(void *context, const struct process *process, enum anom
 
 static bool process_is_chosen(const struct trace_options *options, const struct process *process)
 {
-	for (size_t i = 0; process && i < options->pid_count; i++)
-		if (options->pids[i] == process->pid || options->pids[i] == process->shown_pid)
-			return true;
-	return !process || !options->pid_count;
+	return !process || process_is_among(process, options->pids, options->pid_count);
 }
 
 static int builder_replay(struct trace_builder *builder, struct capture_reader *reader)

@@ -58,6 +58,7 @@ enum trace_category {
 	CATEGORY_GAP,
 	CATEGORY_STATE,
 	CATEGORY_MARK,
+	CATEGORY_NO_READING, /* among the gaps; only for a sink that takes values */
 	CATEGORY_COUNT
 };
 
@@ -78,7 +79,7 @@ struct trace_slice {
 		const struct range *range;
 		const struct frame_series *series;
 		const struct state_span *state;
-		const struct gap *gap; /* NULL where GPU records or readings are missing */
+		const struct gap *gap; /* NULL where GPU records are missing */
 	};
 	size_t frame; /* its place in @series */
 };

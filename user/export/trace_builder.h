@@ -138,7 +138,7 @@ void builder_reach(struct trace_builder *builder, int64_t time_ns);
 int slice_emit(struct trace_builder *builder, struct built_track *track, struct trace_slice *slice);
 /* A slice among the gaps of @process, with the arguments begun. */
 int gap_emit(struct trace_builder *builder, struct built_process *process, const char *name,
-	     int64_t from_ns, int64_t to_ns, const struct gap *gap);
+	     struct trace_slice slice);
 
 /* trace_gpu.c: for a timeline_sink whose context is the builder. */
 int trace_take_timer(void *builder, const struct process *process, const struct gpu_timer *timer);

@@ -16,7 +16,9 @@ static int missing_emit(struct trace_builder *builder, struct built_track *track
 	snprintf(name, sizeof(name), "no reading of %s", track->track.name);
 	arguments_begin(builder);
 	return gap_emit(builder, (struct built_process *)track->track.process, name,
-			track->last.time_ns, to_ns, NULL);
+			(struct trace_slice){ .category = CATEGORY_NO_READING,
+					      .from_ns = track->last.time_ns,
+					      .to_ns = to_ns });
 }
 
 static int value_hand_over(struct trace_builder *builder, struct built_track *track,

@@ -77,13 +77,16 @@ static int timeline_write(struct trace_job *job, const struct export_request *re
 {
 	const struct summary *summary = request->summary;
 	struct frame_index *frames = NULL;
-	int error = summary ? 0 : frame_index_new(job->reader, &frames);
+	int error;
 
+	capture_reader_prefer(job->reader, job->options.pids, job->options.pid_count);
+	error = summary ? 0 : frame_index_new(job->reader, &frames);
 	job->frames = summary ? summary->frames : frames;
 	error = error ?:
 			job_write(job, request->format,
 				  summary ? summary->earliest_ns :
 					    capture_reader_info(job->reader)->start_ns);
+	capture_reader_prefer(job->reader, NULL, 0);
 	frame_index_free(frames);
 	return error;
 }
