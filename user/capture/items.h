@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "activity.h"
@@ -67,6 +68,16 @@ struct process {
 	int64_t clock_error_ns; /* the most that its times may be off from the first host's, or
 				   CLOCK_ERROR_UNKNOWN */
 };
+
+/* By its real or its made-up pid. An empty list holds every process. */
+static inline bool process_is_among(const struct process *process, const uint32_t *pids,
+				    size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (pids[i] == process->pid || pids[i] == process->shown_pid)
+			return true;
+	return !count;
+}
 
 struct thread {
 	struct definition definition;

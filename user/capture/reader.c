@@ -6,6 +6,7 @@
 #include "capture/roster.h"
 #include "capture/segment.h"
 
+#define SKIPPED_PROCESSES_MAX 16384
 #define MALFORMED "a record is malformed"
 
 /* The head of a chunk, or the records of one process in it. */
@@ -28,6 +29,8 @@ struct capture_reader {
 	uint32_t version;
 	int64_t from_ns; /* of the window */
 	int64_t to_ns;
+	const uint32_t *pids;
+	size_t pid_count;
 	struct roster roster;
 	struct segment segment;
 	struct dictionary *own_dictionary;
@@ -60,6 +63,13 @@ static int serial_compare(const void *left, const void *right)
 	return COMPARE(a->process->serial, b->process->serial);
 }
 
+/* A process whose end is skipped stays on the roster, which must not fill up. */
+static bool run_is_preferred(const struct capture_reader *reader, const struct passage *run)
+{
+	return process_is_among(run->process, reader->pids, reader->pid_count) ||
+	       reader->roster.processes.count > SKIPPED_PROCESSES_MAX;
+}
+
 /* Runs fill the rest of the chunk. The tag of the first has been read. */
 static int read_runs(struct capture_reader *reader, struct cursor *cursor)
 {
@@ -78,7 +88,7 @@ static int read_runs(struct capture_reader *reader, struct cursor *cursor)
 			return 0;
 		run.cursor.at = cursor->at;
 		run.cursor.end = cursor->at += size;
-		if (is_wanted && vector_push(&reader->runs, run))
+		if (is_wanted && run_is_preferred(reader, &run) && vector_push(&reader->runs, run))
 			return -ENOMEM;
 	} while (cursor->at < cursor->end && take(cursor, TAG_RUN) == TAG_RUN);
 	vector_sort(&reader->runs, serial_compare);
@@ -341,6 +351,12 @@ void capture_reader_narrow(struct capture_reader *reader, int64_t from_ns, int64
 	reader->to_ns = to_ns;
 	chunk_file_narrow(reader->chunks, from_ns, to_ns);
 	capture_reader_rewind(reader);
+}
+
+void capture_reader_prefer(struct capture_reader *reader, const uint32_t *pids, size_t count)
+{
+	reader->pids = pids;
+	reader->pid_count = count;
 }
 
 void capture_reader_window(const struct capture_reader *reader, int64_t *from_ns, int64_t *to_ns)

@@ -36,6 +36,8 @@ void capture_reader_rewind(struct capture_reader *reader);
  * needs: the cost goes by the window. A process then looks as if it had been attached to late.
  */
 void capture_reader_narrow(struct capture_reader *reader, int64_t from_ns, int64_t to_ns);
+/* Saves reading most of what other processes did; some of it may still come. Borrows @pids. */
+void capture_reader_prefer(struct capture_reader *reader, const uint32_t *pids, size_t count);
 /* Gives that time back; all time, if it was not narrowed. */
 void capture_reader_window(const struct capture_reader *reader, int64_t *from_ns, int64_t *to_ns);
 
