@@ -147,7 +147,15 @@ def test_a_regression_fails_with_its_own_status(diff, changes, frame_fails, name
         ({"jitter": 0.9, "frames": 8}, {"jitter": 0.9, "frames": 8, "load_us": 2600}),
         ({}, {"frames": 90, "processes": 4, "slow_spell_us": 4000}),
     ],
-    ids=["tiny row", "under the limit", "faster", "renamed", "time that only moved", "noise", "a spell"],
+    ids=[
+        "tiny row",
+        "under the limit",
+        "faster",
+        "renamed",
+        "time that only moved",
+        "noise",
+        "a spell",
+    ],
 )
 def test_what_is_no_regression_passes(diff, old, new):
     assert diff(Job(**old), Job(**new), "--fail-over", "10")["failures"] == 0

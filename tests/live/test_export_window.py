@@ -1,10 +1,12 @@
 """--from, --to and --pid, and what is said of a trace that is too large."""
 
+import subprocess
+
 import pytest
 
 import forged
 from forged import STARTS_SEGMENT, Script
-from harness import Trace, perfetto_rows
+from harness import BUILD, REPO, Trace, perfetto_rows
 
 
 @pytest.fixture
@@ -123,3 +125,15 @@ def test_an_empty_window_is_said_to_be_and_one_past_the_end_is_the_rest(session,
     assert export(session, everything, "--from", "0s", "--to", "1h").slices() == (
         export(session, everything).slices()
     )
+
+
+def test_json_that_is_too_large_for_a_browser_is_said_to_be_before_it_is_written(session):
+    subprocess.run(["make", "-s", "-C", REPO, "build/bench/generate"], check=True)
+    subprocess.run(
+        [BUILD / "bench/generate", "--calls", "3.1e6", session.folder / "c.bgt"], check=True
+    )
+    # The limit on a file's size ends the export early.
+    small = {"wrapper": ["prlimit", "--fsize=1000000"], "status": 1}
+    run = session.run("export", "c.bgt", "-o", "t.json", **small)
+    run.assert_says("too large for a browser", "--from", r"\.pftrace", "view c.bgt", "cannot write")
+    assert "browser" not in session.run("export", "c.bgt", "-o", "t.json", "--to", "10ms").stderr
