@@ -12,6 +12,9 @@
 #define READ_PATIENCE_NS (2 * SECOND)
 #define SLOW_PERIOD_NS SECOND
 #define RETRY_PERIOD_NS SECOND
+/* While a command starts, so that a short one has readings too. */
+#define EAGER_PERIOD_NS (20 * MILLISECOND)
+#define EAGER_READS 25
 #define NAMES_SIZE 1024
 
 void poller_note(const struct poller *poller, const char *format, ...)
@@ -126,6 +129,11 @@ static int schedules_begin(struct poller *poller)
 	for (size_t i = 0; !error && i < derivation->device_count; i++)
 		error = schedule_begin(&derivation->schedules[i], poller->source->name,
 				       &pass->devices[i], poller->selection);
+	poller->is_of_processes = true;
+	for (size_t i = 0; i < derivation->device_count; i++) {
+		vector_for_each(counter, &derivation->schedules[i].counters)
+			poller->is_of_processes &= !!(counter->formula.flags & RAW_PROCESS);
+	}
 	return error;
 }
 
@@ -161,16 +169,20 @@ static void failure_take(struct poller *poller)
 /* Opening, and the first read, pay for what a library sets up, and say nothing of later ones. */
 static void next_plan(struct poller *poller, double share)
 {
-	const int64_t cost_ns = poller->worker.pass->cpu_ns - poller->cpu_ns + poller->spent_ns;
+	const struct source_pass *pass = poller->worker.pass;
+	const int64_t cost_ns = pass->cpu_ns - poller->cpu_ns + poller->spent_ns;
 	const bool is_absent = poller->state == POLLER_ABSENT;
 	int64_t period_ns = is_absent ? RETRY_PERIOD_NS : poller->source->period_ns;
 
 	if (poller->derivation.reads > 1 || (is_absent && poller->cpu_ns))
 		poller->cost_ns = poller->cost_ns ? (3 * poller->cost_ns + cost_ns) / 4 : cost_ns;
+	period_ns = MAX(period_ns, (int64_t)((double)poller->cost_ns / share));
 	if (!is_absent && !poller->derivation.reads)
 		period_ns = poller->cost_ns = 0;
-	period_ns = MAX(period_ns, (int64_t)((double)poller->cost_ns / share));
-	poller->cpu_ns = poller->worker.pass->cpu_ns;
+	else if (!is_absent && poller->derivation.reads < EAGER_READS && !pass->process_count &&
+		 poller->is_of_processes)
+		period_ns = EAGER_PERIOD_NS;
+	poller->cpu_ns = pass->cpu_ns;
 	/* A source that takes all its period to answer still rests between reads. */
 	poller->due_ns = MAX(poller->asked_ns + period_ns, clock_now() + period_ns / 2);
 	poller->asked_ns = 0;

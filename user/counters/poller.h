@@ -19,15 +19,16 @@ struct poller {
 	struct derivation derivation;
 	enum poller_state state;
 	char cause[PASS_TEXT_SIZE];
-	bool is_asked;	  /* the user has named one of its counters */
-	bool is_overdue;  /* with its answer */
-	bool with_slow;	  /* in the question that it has */
-	int64_t asked_ns; /* 0 unless it has a question */
-	int64_t due_ns;	  /* of the next thing to do */
-	int64_t slow_ns;  /* when its slow counters were last read */
-	int64_t cpu_ns;	  /* the worker's, at its last answer */
-	int64_t spent_ns; /* ours, on the question that it has */
-	int64_t cost_ns;  /* of a read to both, smoothed */
+	bool is_asked;	      /* the user has named one of its counters */
+	bool is_of_processes; /* so are all its counters */
+	bool is_overdue;      /* with its answer */
+	bool with_slow;	      /* in the question that it has */
+	int64_t asked_ns;     /* 0 unless it has a question */
+	int64_t due_ns;	      /* of the next thing to do */
+	int64_t slow_ns;      /* when its slow counters were last read */
+	int64_t cpu_ns;	      /* the worker's, at its last answer */
+	int64_t spent_ns;     /* ours, on the question that it has */
+	int64_t cost_ns;      /* of a read to both, smoothed */
 };
 
 /* @poller must be all zeroes. A failure ends it. */

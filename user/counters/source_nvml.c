@@ -59,7 +59,7 @@ static const struct public_counter publics[] = {
 	  "Energy used since the last reading, over the time" },
 	{ "gpu.power_limit", "W", "power_limit_mw / 1000", "The power limit in force" },
 	{ "gpu.clock", "MHz", "sm_clock", "Clock of the multiprocessors", true },
-	{ "gpu.clock_max", "MHz", "max_clock", "The highest clock of the multiprocessors" },
+	{ "gpu.clock_max", "MHz", "max_clock", "The highest clock of the multiprocessors", true },
 	{ "gpu.memory_clock", "MHz", "memory_clock", "Clock of the memory" },
 	{ "gpu.temperature", "C", "temperature", "Temperature of the die" },
 	{ "gpu.throttle.power", "%", "100 * (reasons & " TEXT(NVML_THROTTLED_BY_POWER) ")",
