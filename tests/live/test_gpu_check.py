@@ -14,7 +14,7 @@ from harness import BUILD, REPO, environment, require
 
 sys.path.insert(0, str(REPO / "tools"))
 
-from gpu_checks import assumptions, comparison, kernel_times, slowdown, truth
+from gpu_checks import assumptions, comparison, counters, kernel_times, slowdown, truth
 from gpu_checks.checklist import Checklist
 from gpu_checks.verdict import judged
 from measuring.estimates import mean_with_interval
@@ -208,6 +208,22 @@ def test_a_broken_check_does_not_stop_the_rest():
     assert statuses == {"no evidence": "failed", "bad judge": "failed", "good": "passed"}
 
 
+@pytest.mark.parametrize(
+    ("ours", "theirs", "status"),
+    [
+        ({"a": [300, 340, 900]}, {"a": [280, 330]}, "passed"),
+        ({"a": [300], "b": [300_000]}, {"a": [300], "b": [300]}, "failed"),
+        ({"a": [100], "b": [300]}, {"a": [300], "b": [100]}, "failed"),
+        ({"a": [300]}, {"a": [300], "b": [300]}, "failed"),
+        ({"a": [0]}, {}, "failed"),
+        ({}, {}, "skipped"),
+    ],
+)
+def test_a_counter_must_agree_with_nvidia_smi_on_each_gpu(ours, theirs, status):
+    readings = counters.Readings({"gpu.power": ours}, {"gpu.power": theirs})
+    assert counters.agreement("gpu.power", readings).status == status
+
+
 @pytest.fixture(scope="module")
 def kit():
     require(shutil.which("nvcc"), "no nvcc on PATH")
@@ -251,6 +267,13 @@ def test_a_simulated_run_passes_with_each_way_in_for_the_agent(kit, tmp_path):
     _, statuses = rehearse(tmp_path, "nvcc/kernels")
     assert statuses.pop("nvcc/kernels/speed/detached") != "skipped"
     assert list(statuses.values()) == ["passed"] * 13
+
+
+def test_a_simulated_run_finds_the_counters_equal_to_nvidia_smis(kit, tmp_path):
+    require(os.geteuid() == 0, "BPF needs root: run sudo make test")
+    require((BUILD / "simgpu/nvml-13").exists(), "no stand-in NVML: run tools/setup test")
+    _, statuses = rehearse(tmp_path, "counters")
+    assert list(statuses.values()) == ["passed"] * 11
 
 
 def test_without_a_tracer_the_assumptions_are_still_checked(kit, tmp_path):

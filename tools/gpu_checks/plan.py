@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gpu_checks import kernel_times, slowdown
+from gpu_checks import counters, kernel_times, slowdown
 from gpu_checks.assumptions import ASSUMPTIONS
 from gpu_checks.checklist import Checklist
 from gpu_checks.comparison import COMPARISONS
@@ -82,9 +82,21 @@ class Plan:
                 obstacle,
             )
 
+    def check_counters(self, checklist: Checklist, obstacle: str | None) -> None:
+        judges = {
+            f"counters/{name}": partial(counters.agreement, name) for name in counters.ALLOWANCES
+        }
+        seconds = max(1.5, 6 * self.round_ms / 1000)
+        checklist.run(
+            partial(counters.gather, self.runner, workloads(self.kit)[0], seconds),
+            {**judges, "counters/gpm": counters.gpm},
+            obstacle,
+        )
+
     def run(self, checklist: Checklist, devices: int, gpu: str) -> None:
         no_gpu = None if devices else gpu
         self.check_assumptions(checklist, devices, no_gpu)
         obstacle = no_gpu or self.obstacle_to_tracing()
+        self.check_counters(checklist, obstacle)
         for workload in workloads(self.kit):
             self.check_workload(checklist, workload, obstacle)

@@ -106,7 +106,8 @@ static struct finding finding_of(const struct step *steps, size_t count)
 	struct process_summary *process = calloc(1, sizeof(*process));
 	struct finding finding = {};
 
-	assert_int_equal(vector_push(&summary->processes, process), 0);
+	if (vector_push(&summary->processes, process))
+		abort();
 	for (size_t i = 0; i < count; i++) {
 		const struct reading reading = reading_of(&steps[i]);
 
