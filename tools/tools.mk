@@ -9,7 +9,7 @@ KIT_NVCC := nvcc -O2 -Xcompiler -Wall,-Wextra,-Werror
 
 .PHONY: bench-programs gpu-check-programs gpu-check-kit
 
-bench-programs: $(BENCH)/caller $(BENCH)/empty-probes $(BENCH)/generate simgpu
+bench-programs: $(BENCH)/caller $(BENCH)/switcher $(BENCH)/empty-probes $(BENCH)/generate simgpu
 
 $(BENCH)/generate: $(BENCH_SOURCES)/generate.c $(ARCHIVE)
 	$(call msg,CC,$@)
@@ -19,7 +19,8 @@ $(BENCH)/generate: $(BENCH_SOURCES)/generate.c $(ARCHIVE)
 $(BENCH)/caller: $(addprefix $(BENCH_SOURCES)/,caller.c actions.c actions.h)
 $(BENCH)/empty-probes: $(BENCH_SOURCES)/empty_probes.c
 $(BENCH)/empty-probes: LDLIBS := -lbpf
-$(BENCH)/caller $(BENCH)/empty-probes:
+$(BENCH)/switcher: $(BENCH_SOURCES)/switcher.c
+$(BENCH)/caller $(BENCH)/empty-probes $(BENCH)/switcher:
 	$(call msg,CC,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) -std=gnu11 $(WARNINGS) $(CFLAGS) $(SIMGPU_INCLUDES) -o $@ $(filter %.c,$^) $(LDLIBS)

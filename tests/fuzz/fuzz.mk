@@ -6,6 +6,7 @@ FUZZ_FLAGS ?= -seed=1 -runs=$(FUZZ_RUNS_$*) -reload=0
 FUZZ_RUNS_capture_file := 5000
 FUZZ_RUNS_capture_records := 1500
 FUZZ_RUNS_cxx_name := 10000
+FUZZ_RUNS_drm_fdinfo := 20000
 FUZZ_RUNS_elf := 5000
 FUZZ_RUNS_marker_sites := 3000
 FUZZ_RUNS_proc_text := 50000

@@ -66,4 +66,5 @@ $(BUILD)/workloads/training: tools/workloads/training.c $(wildcard tests/simgpu/
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) -std=gnu11 $(WARNINGS) -O2 -g $(SIMGPU_INCLUDES) -o $@ $< -ldl
 
+include tests/simgpu/nvml/nvml.mk
 -include $(wildcard $(SIMGPU)/objects/*.d $(SIMGPU)/objects/*/*.d)

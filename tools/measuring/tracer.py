@@ -55,9 +55,11 @@ class Tracer:
     binary: Path
 
     @contextmanager
-    def tracing(self, options: Command, output: Path) -> Iterator[Child]:
+    def tracing(
+        self, options: Command, output: Path, environment: Environment | None = None
+    ) -> Iterator[Child]:
         """Traces for the length of the block. The files are whole once it ends."""
-        with Child([self.binary, *options, "-f", "-o", output]) as tracer:
+        with Child([self.binary, *options, "-f", "-o", output], environment) as tracer:
             wait_until(lambda: is_tracing(tracer), "the tracer to attach")
             yield tracer
             tracer.process.send_signal(signal.SIGINT)

@@ -60,6 +60,7 @@ static void process_summary_free(struct process_summary *process)
 	phase_times_clear(&process->phases);
 	frame_times_clear(&process->frames);
 	gpu_times_clear(&process->gpu);
+	counter_stats_clear(&process->counters);
 	idle_times_clear(&process->idle);
 	cpu_times_clear(&process->cpu);
 	memory_use_clear(&process->memory);
@@ -85,6 +86,8 @@ void summary_free(struct summary *summary)
 	lateness_clear(&summary->lateness);
 	vector_free(&summary->findings);
 	cpu_times_clear(&summary->only_sampled_cpu);
+	counter_stats_clear(&summary->device_counters);
+	throttling_clear(&summary->throttling);
 	frame_index_free(summary->frames);
 	table_clear(&summary->live, NULL);
 	free(summary);
@@ -318,6 +321,8 @@ static int process_end(const struct summary *summary, struct process_summary *pr
 	}
 	gpu_times_finish(&process->gpu, end_ns);
 	process->from_ns = MIN(process->from_ns, process->to_ns);
+	counter_stats_finish(&process->counters, MAX(process->from_ns, summary->from_ns),
+			     MIN(end_ns, summary->to_ns));
 	vector_for_each(total, &process->call_totals) {
 		if (total->durations.count) {
 			total->p50_ns = durations_percentile(&total->durations, 50);
@@ -336,6 +341,26 @@ static int process_end(const struct summary *summary, struct process_summary *pr
 static struct process_summary *process_of(void *summary, const struct process *process)
 {
 	return table_get(&((struct summary *)summary)->live, process->serial);
+}
+
+static int add_reading(struct summary *summary, const struct item *item)
+{
+	const int64_t from_ns = summary->from_ns, to_ns = summary->to_ns;
+
+	if (item->process)
+		return counter_stats_add(&process_of(summary, item->process)->counters,
+					 &item->reading, from_ns, to_ns);
+	return counter_stats_add(&summary->device_counters, &item->reading, from_ns, to_ns) ?:
+		       throttling_add(&summary->throttling, &item->reading, from_ns, to_ns);
+}
+
+static int devices_finish(struct summary *summary)
+{
+	const int64_t from_ns = MAX(summary->from_ns, summary->survey.from_ns);
+	const int64_t to_ns = MIN(summary->to_ns, summary->survey.to_ns);
+
+	counter_stats_finish(&summary->device_counters, from_ns, to_ns);
+	return throttling_findings_offer(summary, from_ns, to_ns);
 }
 
 static int add_item(struct summary *summary, const struct item *item)
@@ -357,6 +382,8 @@ static int add_item(struct summary *summary, const struct item *item)
 	case ITEM_SAMPLE:
 		return cpu_times_add(&process_of(summary, item->process)->cpu, &item->sample,
 				     summary->from_ns, summary->to_ns);
+	case ITEM_READING:
+		return add_reading(summary, item);
 	case ITEM_NOTE:
 		return add_note(summary, item->note);
 	case ITEM_PROCESS_END:
@@ -534,6 +561,7 @@ int summary_new(struct capture_reader *reader, struct summary **result)
 	error = error ?: lateness_find(summary, &summary->lateness);
 	error = error ?: idle_findings_offer(summary);
 	error = error ?: lateness_offer_finding(&summary->lateness, &summary->findings);
+	error = error ?: devices_finish(summary);
 	findings_rank(&summary->findings);
 	if (error)
 		summary_free(summary);

@@ -1,6 +1,7 @@
 /* The totals of a capture, per process. */
 #pragma once
 
+#include "analysis/counter_stats.h"
 #include "analysis/cpu_times.h"
 #include "analysis/durations.h"
 #include "analysis/findings.h"
@@ -10,6 +11,7 @@
 #include "analysis/lateness.h"
 #include "analysis/memory_use.h"
 #include "analysis/phase_times.h"
+#include "analysis/throttling.h"
 #include "analysis/windows.h"
 #include "base/table.h"
 #include "capture/reader.h"
@@ -65,6 +67,7 @@ struct process_summary {
 	struct phase_times phases;
 	struct frame_times frames;
 	struct gpu_times gpu;
+	struct counter_stats counters;
 	struct idle_times idle;
 	struct cpu_times cpu;
 	struct memory_use memory;
@@ -93,6 +96,8 @@ struct summary {
 	VECTOR(struct process_summary *) only_sampled; /* those with no call and no marker */
 	struct cpu_times only_sampled_cpu;	       /* of them all */
 	struct lateness lateness;
+	struct counter_stats device_counters;
+	struct throttling throttling;
 	VECTOR(char *) notes;
 	finding_list findings; /* ranked */
 	struct table live;

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "export/names.h"
 #include "export/report_findings.h"
+#include "export/report_counters.h"
 #include "export/report_memory.h"
 #include "export/report_nccl.h"
 #include "export/report_page.h"
@@ -196,6 +197,7 @@ static void process_write(struct report *report, const struct summary *summary,
 		kernels_write(report, process);
 	report_nccl(report, &process->nccl);
 	report_memory(report, summary, &process->memory);
+	report_counters(report, &process->counters, "  ");
 	fputc('\n', report->out);
 	timers_write(report, process);
 	copies_write(report, process);
@@ -251,6 +253,7 @@ int report_write(FILE *out, const struct summary *summary, const struct report_o
 	if (shown < count)
 		fprintf(out, "\n... and %s more processes\n", text_count(count - shown).text);
 	report_other_cpu(&report, summary);
+	report_counters(&report, &summary->device_counters, "");
 	notes_write(&report, summary);
 	if (report.shortened) {
 		fputs("Everything in full: bpftrace-gpu report ", out);
