@@ -12,7 +12,7 @@
 #define HOST_PERCENT 10
 #define BOUND_PERCENT 30 /* where only an upper bound is known */
 
-#define LOST_NS_MIN (2 * MILLISECOND)
+#define LOST_NS_MIN (10 * MILLISECOND)
 #define TINY_COPIES_MIN 64
 #define BUS_BYTES_PER_NS 25.0
 #define NAME "%.120s"
@@ -300,7 +300,8 @@ static bool find_no_cpu(struct inquiry *inquiry, struct finding *finding)
 		loss_set(finding, inquiry->basis, idle_ns);
 	else
 		return false;
-	finding->place = hottest(inquiry, &idle->blame, CAUSE_HOST).place ?:
+	finding->place = hottest(inquiry, &idle->blame, CAUSE_HOST).place	  ?:
+				 hottest(inquiry, &idle->quiet, CAUSE_HOST).place ?:
 				 hottest(inquiry, &inquiry->process->cpu.stacks, ANY_CAUSE).place;
 	finding_explain(finding,
 			"The thread that feeds the GPU was ready to run, but had no CPU, for %s.",

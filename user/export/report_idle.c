@@ -82,9 +82,9 @@ static void idle_heading_write(FILE *out, const struct idle_times *idle)
 {
 	const int64_t total_ns = idle_times_total(idle);
 	const bool is_measured = idle->measured_ns == total_ns;
+	const char *bound = is_measured || idle->presumed_ns ? "" : "at least ";
 
-	fprintf(out, "\n  GPU idle: %s%s (%.1f%% of %s), %s\n",
-		is_measured || idle->presumed_ns ? "" : "at least ",
+	fprintf(out, "\n  GPU idle: %s%s (%.1f%% of %s), %s\n", bound,
 		text_duration((double)total_ns).text, percent_of(total_ns, idle->looked_ns),
 		text_duration((double)idle->looked_ns).text,
 		is_measured ? "by CUPTI" :
@@ -95,8 +95,8 @@ static void idle_heading_write(FILE *out, const struct idle_times *idle)
 			      "a lower bound from synchronisations; --kernels finds the rest");
 	if (idle->steady_ns)
 		fprintf(out,
-			"  In the steady state, between start-up and the last launch: %s (%.1f%% of %s)\n",
-			text_duration((double)idle->steady_idle_ns).text,
+			"  In the steady state, between start-up and the last launch: %s%s (%.1f%% of %s)\n",
+			bound, text_duration((double)idle->steady_idle_ns).text,
 			percent_of(idle->steady_idle_ns, idle->steady_ns),
 			text_duration((double)idle->steady_ns).text);
 	if (idle->presumed_ns)

@@ -25,7 +25,7 @@
 /* Works, on the line where it stands, until the thread has had that much of a CPU. */
 #define WORK(nanos)                                                             \
 	for (const int64_t until_ = cpu_time() + (nanos); cpu_time() < until_;) \
-		for (volatile int i_ = 0; i_ < 5000; i_++)                      \
+		for (volatile int i_ = 0; i_ < 50000; i_++)                     \
 	continue
 #define FUNCTION static __attribute__((noinline))
 

@@ -1,0 +1,292 @@
+#include <string.h>
+
+#include "analysis/own_frame.h"
+#include "job.h"
+#include "unit.h"
+
+#define STEPS 32
+#define CALL_NS (5 * MICROSECOND)
+#define MAIN "main:train.py:30 "
+#define QUEUE "get:/usr/lib/python3.12/queue.py:9 "
+
+static void gpu_step(struct job *job, enum call_op sync, int64_t nanos)
+{
+	job_call(job, OP_LAUNCH, CALL_NS, 0);
+	job_call(job, sync, nanos, 0);
+}
+
+/* Each step is 8 ms of host code, and then 2 ms on the GPU. */
+static void starve(struct job *job, enum call_op sync)
+{
+	struct stack *augment =
+		job_stack(job, MAIN "augment:train.py:7 resize:/x/site-packages/a.py:1");
+	struct stack *spin = job_stack(job, MAIN "wait:train.py:9");
+
+	for (int step = 0; step < STEPS; step++) {
+		job_spend(job, STATE_RUNNING, 8 * MILLISECOND, augment);
+		gpu_step(job, sync, 2 * MILLISECOND);
+		job->now_ns -= 2 * MILLISECOND;
+		job_spend(job, STATE_RUNNING, 2 * MILLISECOND, spin);
+	}
+}
+
+static const struct finding *only_finding(struct job *job, enum finding_kind kind,
+					  enum loss_basis basis, const char *function)
+{
+	const struct finding *finding;
+
+	job_end(job);
+	assert_int_equal(job->summary->findings.count, 1);
+	finding = job->summary->findings.items;
+	assert_int_equal(finding->kind, kind);
+	assert_int_equal(finding->basis, basis);
+	assert_string_equal(finding->place ? finding->place->function : "", function);
+	return finding;
+}
+
+static void assert_no_finding(struct job *job)
+{
+	job_end(job);
+	assert_int_equal(job->summary->findings.count, 0);
+	job_clear(job);
+}
+
+static void only_the_samples_in_idle_time_share_the_blame(void **state)
+{
+	const struct finding *finding;
+	const struct idle_times *idle;
+	struct job job;
+
+	job_begin(&job);
+	starve(&job, OP_DEVICE_SYNC);
+	finding = only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "augment");
+	idle = &job_summary_of(&job, 0)->idle;
+	assert_int_equal(finding->place->line, 7);
+	assert_int_equal(finding->lost_ns, 8 * MILLISECOND * (STEPS - STEPS / 8 - 1));
+	assert_int_equal(idle->blame_spots.count, 1);
+	assert_int_equal(idle->blame_spots.items[0].nanos, 8 * MILLISECOND * (STEPS - 1));
+	job_clear(&job);
+}
+
+static void after_an_attach_only_a_device_wide_sync_proves_idle_time(void **state)
+{
+	for (int is_wide = 0; is_wide < 2; is_wide++) {
+		const struct finding *finding;
+		const struct idle_times *idle;
+		struct job job;
+
+		job_begin(&job);
+		job.processes[0].attached_ns = job.now_ns;
+		starve(&job, is_wide ? OP_DEVICE_SYNC : OP_STREAM_SYNC);
+		finding = only_finding(&job, FINDING_STARVED,
+				       is_wide ? LOSS_AT_LEAST : LOSS_ESTIMATED, "augment");
+		idle = &job_summary_of(&job, 0)->idle;
+		assert_int_equal(is_wide ? idle->presumed_ns : idle->proven_ns, 0);
+		assert_int_equal(idle_times_total(idle), 8 * MILLISECOND * (STEPS - 1));
+		assert_int_equal(!strstr(finding->evidence, "assumes"), is_wide);
+		job_clear(&job);
+	}
+}
+
+static void nothing_is_idle_between_windows_nor_until_the_next_sync(void **state)
+{
+	const uint32_t flags = GAP_BETWEEN_WINDOWS | GAP_HIDES_WORK | GAP_HIDES_STATE;
+	const struct idle_times *idle;
+	struct job job;
+
+	job_begin(&job);
+	for (int window = 0; window < 4; window++) {
+		starve(&job, OP_DEVICE_SYNC);
+		job_write(&job, (struct item){ ITEM_GAP, .gap = { job.now_ns, job.now_ns + SECOND,
+								  0, flags, "" } });
+		job.now_ns += SECOND;
+	}
+	job_end(&job);
+	idle = &job_summary_of(&job, 0)->idle;
+	assert_int_equal(idle_times_total(idle), 8 * MILLISECOND * 4 * (STEPS - 1));
+	assert_int_equal(idle->quiet_ns, 0);
+	assert_int_equal(idle->looked_ns,
+			 (10 * MILLISECOND + CALL_NS) * 4 * STEPS - 8 * MILLISECOND);
+	job_clear(&job);
+}
+
+static void the_same_fault_in_many_ranks_is_one_finding(void **state)
+{
+	struct job job;
+
+	job_begin(&job);
+	for (job.process = 0; job.process < JOB_PROCESSES; job.process++)
+		starve(&job, OP_DEVICE_SYNC);
+	assert_int_equal(only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "augment")->alike,
+			 JOB_PROCESSES - 1);
+	job_clear(&job);
+}
+
+static void start_up_and_shutdown_are_no_faults(void **state)
+{
+	struct job job;
+
+	job_begin(&job);
+	for (int step = 0; step < STEPS; step++) {
+		for (int i = 0; step < STEPS / 3 && i < 10; i++)
+			job_call(&job, OP_ALLOCATE, MILLISECOND, 0);
+		if (step == 0 || step == STEPS / 4)
+			job_spend(&job, STATE_RUNNING, SECOND, job_stack(&job, "compile:a.py:1"));
+		gpu_step(&job, OP_DEVICE_SYNC, 10 * MILLISECOND);
+	}
+	for (int i = 0; i < 100; i++)
+		job_call(&job, OP_FREE, MILLISECOND, 0);
+	job_spend(&job, STATE_RUNNING, SECOND, job_stack(&job, "save:a.py:1"));
+	assert_no_finding(&job);
+}
+
+/* As in PyTorch, the optimiser's launch follows the last wait, so no idle time can be proven. */
+static void pause_after_a_launch(struct job *job, int64_t wait_ns)
+{
+	struct stack *load;
+
+	job_begin(job);
+	load = job_stack(job, MAIN "load:train.py:7");
+	job->processes[0].attached_ns = job->now_ns;
+	for (int step = 0; step < STEPS; step++) {
+		job_spend(job, STATE_RUNNING, 20 * MILLISECOND, load);
+		gpu_step(job, OP_STREAM_SYNC, wait_ns);
+		job_call(job, OP_LAUNCH, CALL_NS, 0);
+	}
+}
+
+static void a_pause_is_a_fault_only_if_the_gpu_had_finished_after_it(void **state)
+{
+	struct job job;
+
+	pause_after_a_launch(&job, CALL_NS);
+	only_finding(&job, FINDING_STARVED, LOSS_AT_MOST, "load");
+	assert_int_equal(idle_times_total(&job_summary_of(&job, 0)->idle), 0);
+	job_clear(&job);
+	pause_after_a_launch(&job, MILLISECOND);
+	assert_no_finding(&job);
+}
+
+static void launches_that_a_full_queue_slows_are_no_fault(void **state)
+{
+	struct job job;
+
+	job_begin(&job);
+	for (int step = 0; step < 2; step++) {
+		for (int i = 0; i < 20000; i++)
+			job_call(&job, OP_LAUNCH, 50 * MICROSECOND, 0);
+		job_call(&job, OP_DEVICE_SYNC, 50 * MILLISECOND, 0);
+	}
+	assert_no_finding(&job);
+}
+
+/* The loader is a grandchild, as under a fork server, beside a helper that never wakes. */
+static void loader_wait(struct job *job, const char *wait, enum run_state state)
+{
+	struct stack *waiting, *decode;
+	const int64_t began_ns = JOB_START_NS + MILLISECOND;
+
+	job_begin(job);
+	waiting = job_stack(job, wait);
+	decode = job_stack(job, MAIN "decode:data.py:12");
+	job->processes[1].parent = job->processes[0].lineage;
+	job->processes[2].parent = job->processes[1].lineage;
+	for (int step = 0; step < STEPS; step++) {
+		job->process = 2;
+		job_spend(job, state, 10 * MILLISECOND, decode);
+		job->now_ns -= 10 * MILLISECOND;
+		job->process = 0;
+		job_spend(job, STATE_ASLEEP, 10 * MILLISECOND + 1, waiting);
+		gpu_step(job, OP_DEVICE_SYNC, 2 * MILLISECOND);
+	}
+	job->process = 1;
+	job->now_ns = began_ns;
+	job_spend(job, STATE_ASLEEP, STEPS * 13 * MILLISECOND, job_stack(job, "serve:helper.py:1"));
+}
+
+static void a_wait_for_a_child_is_blamed_on_what_the_child_did(void **state)
+{
+	struct job job;
+
+	for (int sleeps = 0; sleeps < 2; sleeps++) {
+		const struct idle_times *idle;
+		const struct finding *finding;
+
+		loader_wait(&job, MAIN "fetch:train.py:5 " QUEUE "poll:/lib/libc.so.6",
+			    sleeps ? STATE_ASLEEP : STATE_RUNNING);
+		finding = only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "decode");
+		assert_non_null(strstr(finding->evidence, "in fetch,"));
+		idle = &job_summary_of(&job, 0)->idle;
+		assert_true(idle->blame_spots.items[0].is_in_child);
+		assert_int_equal(idle->blame_spots.items[0].row->child_sleeps, sleeps);
+		assert_int_equal(idle->blame_spots.items[0].nanos,
+				 (10 * MILLISECOND + 1) * (STEPS - 1));
+		job_clear(&job);
+	}
+	loader_wait(&job, MAIN "throttle:train.py:5 clock_nanosleep:/lib/libc.so.6", STATE_RUNNING);
+	only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "throttle");
+	job_clear(&job);
+}
+
+static void the_users_frame_is_the_innermost_that_they_wrote(void **state)
+{
+	static const char *const cases[][2] = {
+		{ MAIN "step:train.py:3 item:/v/site-packages/torch/x.py:1 f:/v/libtorch.so",
+		  "step" },
+		{ "main:/app cudaMalloc:/app pool_grow:/app :/lib/libcuda.so.1", "main" },
+		{ "main:/app gemm:/app __device_stub__Z4gemm:/app cudaLaunchKernel:/app", "main" },
+		{ "_start:/bin/python3.12 run:/v/site-packages/a.py:1 f:/v/site-packages/a.so",
+		  "run" },
+		{ "main:/app solve:/home/me/libsolver.so memcpy:/opt/libc.so.6", "solve" },
+		{ "Py_RunMain:/opt/bin/python3 run:/opt/lib/python3.12/threading.py:1", "" },
+		{ "start_thread:/lib/libc.so.6 :/app", "" },
+	};
+	struct job job;
+
+	job_begin(&job);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		const struct place *place = stack_own_place(job_stack(&job, cases[i][0]));
+
+		assert_string_equal(place ? place->function : "", cases[i][1]);
+	}
+	job_clear(&job);
+}
+
+static void five_findings_are_kept_by_time_lost_and_a_leak_is_among_them(void **state)
+{
+	finding_list findings = {};
+
+	for (int kind = 0; kind < FINDING_KIND_COUNT; kind++) {
+		const struct finding finding = { .kind = kind,
+						 .basis = kind == FINDING_LEAK ? LOSS_NONE :
+										 LOSS_MEASURED,
+						 .lost_ns = kind };
+
+		assert_int_equal(findings_offer(&findings, &finding), 0);
+	}
+	findings_rank(&findings);
+	assert_int_equal(findings.count, FINDINGS_MAX);
+	for (size_t i = 0; i + 2 < findings.count; i++)
+		assert_true(findings.items[i].lost_ns > findings.items[i + 1].lost_ns);
+	assert_int_equal(findings.items[0].kind, FINDING_KIND_COUNT - 1);
+	assert_int_equal(findings.items[FINDINGS_MAX - 1].kind, FINDING_LEAK);
+	vector_free(&findings);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(only_the_samples_in_idle_time_share_the_blame),
+		cmocka_unit_test(after_an_attach_only_a_device_wide_sync_proves_idle_time),
+		cmocka_unit_test(nothing_is_idle_between_windows_nor_until_the_next_sync),
+		cmocka_unit_test(the_same_fault_in_many_ranks_is_one_finding),
+		cmocka_unit_test(start_up_and_shutdown_are_no_faults),
+		cmocka_unit_test(a_pause_is_a_fault_only_if_the_gpu_had_finished_after_it),
+		cmocka_unit_test(launches_that_a_full_queue_slows_are_no_fault),
+		cmocka_unit_test(a_wait_for_a_child_is_blamed_on_what_the_child_did),
+		cmocka_unit_test(the_users_frame_is_the_innermost_that_they_wrote),
+		cmocka_unit_test(five_findings_are_kept_by_time_lost_and_a_leak_is_among_them),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,43 @@
+/* Writes a made-up job with the real writer, and reads its summary back. */
+#pragma once
+
+#include "analysis/summary.h"
+#include "capture/writer.h"
+
+#define JOB_START_NS (1000 * SECOND)
+#define JOB_PROCESSES 8
+#define JOB_THREADS 3
+#define JOB_STREAM 0x1000
+
+struct job {
+	int64_t now_ns;
+	uint32_t process; /* these two choose whose the next items are, from 0 */
+	uint32_t thread;
+	uint64_t stream;
+	struct process processes[JOB_PROCESSES];
+	struct thread threads[JOB_PROCESSES][JOB_THREADS];
+	struct call_kind kinds[OP_COUNT];
+	VECTOR(void *) allocations;
+	struct capture_writer *writer;
+	int descriptor;
+
+	struct capture_reader *reader;
+	struct summary *summary;
+};
+
+void job_begin(struct job *job);
+void job_clear(struct job *job);
+
+void job_write(struct job *job, struct item item);
+/* Begins now, and moves the time to its end. A copy goes to the host. */
+void job_call(struct job *job, enum call_op op, int64_t lasts_ns, uint64_t bytes);
+/* Moves the time on, in that state: with a sample each millisecond, or one for a sleep. */
+void job_spend(struct job *job, enum run_state state, int64_t nanos, struct stack *stack);
+/* From "main:train.py:3 step:train.py:9", the outermost first. A path without .py is a binary. */
+struct stack *job_stack(struct job *job, const char *frames);
+
+/* Ends the capture, and makes the summary. */
+void job_end(struct job *job);
+/* Makes it again, for a window. */
+void job_narrow(struct job *job, int64_t from_ns, int64_t to_ns);
+const struct process_summary *job_summary_of(const struct job *job, uint32_t process);
