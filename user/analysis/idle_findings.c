@@ -378,14 +378,16 @@ int idle_findings_offer(struct summary *summary)
 		struct idle_times *idle = &process->idle;
 		struct inquiry inquiry = { summary, process, idle, .owners = &owners };
 
-		error = error ?: hot_spots_find(&process->cpu.stacks, &query, &process->cpu.spots);
+		error = error ?: cpu_times_finish(&process->cpu, &owners);
 		error = error ?: hot_spots_find(&idle->blame, &query, &idle->blame_spots);
 		error = error ?: hot_spots_find(&idle->quiet, &query, &idle->quiet_spots);
 		error = error ?: process_inquire(&inquiry, &summary->findings);
 	}
 	vector_for_each(process, &summary->only_sampled)
-		error = error ?: cpu_times_merge(others, &(*process)->cpu);
-	error = error ?: hot_spots_find(&others->stacks, &query, &others->spots);
+		error = error						    ?:
+				cpu_times_finish(&(*process)->cpu, &owners) ?:
+				cpu_times_merge(others, &(*process)->cpu);
+	error = error ?: cpu_times_finish(others, &owners);
 	table_clear(&owners, NULL);
 	return error;
 }

@@ -1,5 +1,5 @@
 /*
- * idle_scenes SCENE faulty|healthy [gated]: a loop with one fault planted, or its healthy twin. All
+ * idle_scenes SCENE faulty|healthy: a loop with one fault planted, or its healthy twin. All
  * begin with the same slow start-up. A comment names the line at which each fault must be placed.
  */
 #include <err.h>
@@ -10,7 +10,6 @@
 #include <string.h>
 #include <time.h>
 
-#include "gate.h"
 #include "simgpu.h"
 
 #define MICROSECOND 1000LL
@@ -209,15 +208,13 @@ int main(int argc, char **argv)
 		{ "cpu", crowded },
 	};
 
-	for (size_t i = 0; argc >= 3 && i < sizeof(scenes) / sizeof(scenes[0]); i++) {
+	for (size_t i = 0; argc == 3 && i < sizeof(scenes) / sizeof(scenes[0]); i++) {
 		if (strcmp(argv[1], scenes[i].name) != 0)
 			continue;
 		start_up();
-		if (argc > 3)
-			gate_wait();
 		scenes[i].play(strcmp(argv[2], "faulty") == 0);
 		OK(cudaStreamSynchronize(stream));
 		return 0;
 	}
-	errx(2, "usage: idle_scenes SCENE faulty|healthy [gated]");
+	errx(2, "usage: idle_scenes SCENE faulty|healthy");
 }

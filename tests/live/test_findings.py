@@ -1,0 +1,141 @@
+"""Simulated workloads with one fault planted in each, and their healthy twins."""
+
+import re
+import shutil
+import subprocess
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+import pytest
+
+from kernels_service import with_cupti
+from stage import PROGRAMS
+
+pytest_plugins = ["simulator"]
+
+# Keeps the other tests from taking the workload's CPU.
+FAVOURED = ["nice", "-n", "-20"]
+NO_CPU = "A thread is waiting for a CPU"
+SCENES = {
+    "starved": ("The GPU is starved by host code", "prepare_batch"),
+    "sync": ("A hidden synchronisation in the loop", "read_loss"),
+    "blocking": ("Blocking copies", "upload_batch"),
+    "tiny": ("Many tiny copies", "upload_rows"),
+    "allocation": ("Allocation in the steady state", "use_scratch"),
+    "launches": ("Bound by launches", "run_layers"),
+    "cpu": (NO_CPU, "prepare_batch"),
+}
+SOURCES = pytest.mark.parametrize("options", [[], ["--kernels"]], ids=["calls", "cupti"])
+SVG = "{http://www.w3.org/2000/svg}"
+
+
+class Finding(NamedTuple):
+    title: str
+    function: str
+    file: str
+    line: int
+
+
+def findings(report, *, crowded=False):
+    """Unless we @crowded it, a wait for a CPU is a true finding about a busy test machine."""
+    assert "\nFindings" in report, report
+    pattern = r"^\d\. (.*?)(?::.*)?\n(?: +At: +(\S+) \((.*):(\d+)\))?"
+    found = [
+        Finding(title, function, file, int(line or 0))
+        for title, function, file, line in re.findall(pattern, report, re.M)
+    ]
+    return [finding for finding in found if crowded or finding.title != NO_CPU]
+
+
+def planted(title, function, source, scene):
+    lines = (PROGRAMS / source).read_text().splitlines()
+    (line,) = (i for i, text in enumerate(lines, 1) if re.search(rf" at: .*\b{scene}\b", text))
+    return Finding(title, function, str(PROGRAMS / source), line)
+
+
+def record(session, simulator, command, options):
+    environment = (with_cupti(simulator) if options else simulator).environment()
+    return session.launch([*FAVOURED, *command], *options, env=environment, output="t.bgt").wait()
+
+
+def folded(session, capture, *options):
+    session.run("export", capture, "-fo", "out.folded", *options)
+    lines = (session.folder / "out.folded").read_text().splitlines()
+    return {tuple(stack.split(";")): int(n) for stack, _, n in (s.rpartition(" ") for s in lines)}
+
+
+def share(stacks, pattern):
+    chosen = (n for stack, n in stacks.items() if re.search(pattern, ";".join(stack)))
+    return sum(chosen) / sum(stacks.values())
+
+
+@SOURCES
+@pytest.mark.parametrize("scene", SCENES)
+def test_the_planted_fault_comes_first_with_its_line(session, simulator, scene, options):
+    program = simulator.build("idle_scenes.c", "-g")
+    report = record(session, simulator, [program, scene, "faulty"], options).stdout
+    expected = planted(*SCENES[scene], "idle_scenes.c", scene)
+    assert findings(report, crowded=scene == "cpu")[:1] == [expected], report
+
+
+@SOURCES
+def test_the_healthy_twins_have_no_finding(session, simulator, options):
+    program = simulator.build("idle_scenes.c", "-g")
+    script = 'for scene; do "$0" $scene healthy || exit; done'
+    report = record(session, simulator, ["sh", "-c", script, program, *SCENES], options).stdout
+    assert f"by {len(SCENES)} processes" in report
+    assert findings(report) == [], report
+
+
+def attach_to_loader(session, simulator, health):
+    command = [*FAVOURED, "/usr/bin/python3", PROGRAMS / "idle_loader.py", health]
+    job = session.spawn(command, env=simulator.environment(), stdout=subprocess.PIPE)
+    with job.stdout:
+        assert job.stdout.readline() == b"ready\n"
+    return session.attach(job.pid, "-d", "1s", output="t.bgt").wait()
+
+
+def test_a_running_python_job_is_starved_by_a_line_of_its_forked_loader(session, simulator):
+    run = attach_to_loader(session, simulator, "faulty")
+    expected = planted(SCENES["starved"][0], "decode", "idle_loader.py", "loader")
+    assert findings(run.stdout)[:1] == [expected], run.stdout
+    assert re.search(r"in\s+next_batch,", run.stdout)
+    assert "Not proven" in run.stdout
+    blame = folded(session, run.capture, "--idle")
+    assert share(blame, r";next_batch .*;\[waiting for a child\];.*;decode \(idle_loader.py:") > 0.5
+
+
+def test_a_loader_that_keeps_up_is_no_finding(session, simulator):
+    report = attach_to_loader(session, simulator, "healthy").stdout
+    assert findings(report) == [], report
+
+
+def test_folded_stacks_and_flame_graphs_agree_with_the_report(session, simulator):
+    program = shutil.copy(simulator.build("idle_scenes.c", "-g"), session.folder / "<a&b;\x01>")
+    command = [*FAVOURED, program, "starved", "faulty"]
+    run = session.launch(command, env=simulator.environment(), output="t.folded").wait()
+    cpu, idle = folded(session, run.capture), folded(session, run.capture, "--idle")
+    lines = run.output.read_text().splitlines()
+    assert lines == [f"{';'.join(stack)} {count}" for stack, count in cpu.items()]
+
+    ours = {stack: count for stack, count in cpu.items() if stack[0] == "<a&b:?>"}
+    assert re.search(rf"CPU time: .* from {sum(ours.values())} samples", run.stdout)
+    assert share(ours, ";main;starved;prepare_batch") > 0.3
+    amount, unit = re.search(r"GPU idle: at least ([\d.]+) (m?s)", run.stdout).groups()
+    microseconds = float(amount) * (1e3 if unit == "ms" else 1e6)
+    assert sum(idle.values()) == pytest.approx(microseconds, rel=0.006)
+
+    window = ["--from", "200ms", "--to", "250ms"]
+    assert 0 < sum(folded(session, run.capture, "--idle", *window).values()) <= 50_010
+    assert sum(folded(session, run.capture, *window).values()) <= 6
+    session.run("export", run.capture, "-o", "x.folded", "--pid", "1", status=1).assert_says("no pr")
+
+    for options, stacks in (([], cpu), (["--idle"], idle)):
+        session.run("export", run.capture, "-fo", "flame.svg", *options)
+        boxes = ElementTree.parse(session.folder / "flame.svg").iterfind(f"{SVG}g")
+        widths = [
+            float(box.find(f"{SVG}rect").get("width"))
+            for box in boxes
+            if box.findtext(f"{SVG}title").startswith("prepare_batch: ")
+        ]
+        assert sum(widths) == pytest.approx(1176 * share(stacks, ";prepare_batch"), abs=5)
