@@ -13,8 +13,9 @@ from stage import PROGRAMS
 
 pytest_plugins = ["simulator"]
 
-# Keeps the other tests from taking the workload's CPU.
-FAVOURED = ["nice", "-n", "-20"]
+# Keeps the other tests from taking the workload's CPU. Its session, which the harness made for it,
+# may be scheduled as a group.
+FAVOURED = ["sh", "-c", 'echo -20 2>/dev/null >/proc/self/autogroup; exec nice -n -20 "$@"', "sh"]
 NO_CPU = "A thread is waiting for a CPU"
 SCENES = {
     "starved": ("The GPU is starved by host code", "prepare_batch"),
@@ -128,7 +129,9 @@ def test_folded_stacks_and_flame_graphs_agree_with_the_report(session, simulator
     window = ["--from", "200ms", "--to", "250ms"]
     assert 0 < sum(folded(session, run.capture, "--idle", *window).values()) <= 50_010
     assert sum(folded(session, run.capture, *window).values()) <= 6
-    session.run("export", run.capture, "-o", "x.folded", "--pid", "1", status=1).assert_says("no pr")
+    session.run("export", run.capture, "-o", "x.folded", "--pid", "1", status=1).assert_says(
+        "no pr"
+    )
 
     for options, stacks in (([], cpu), (["--idle"], idle)):
         session.run("export", run.capture, "-fo", "flame.svg", *options)

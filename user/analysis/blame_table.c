@@ -98,7 +98,7 @@ int blame_table_settle(struct blame_table *table)
 		struct share *share = &shares[row->whole];
 		int64_t part_ns;
 
-		if (!row->claim_ns)
+		if (!row->claim_ns || !share->claimed_ns)
 			continue;
 		/* Each takes from what is left, so the last takes the rounding too. */
 		part_ns = (int64_t)((__int128)share->left_ns * row->claim_ns / share->claimed_ns);

@@ -126,11 +126,11 @@ enum cause call_pace_add(struct call_pace *pace, struct thread_pace *thread,
 	return kind;
 }
 
-void call_pace_add_drain(struct call_pace *pace)
+void call_pace_add_drain(struct call_pace *pace, bool by_last_call)
 {
 	pace->no_kernels = true;
 	pace->now.drains++;
-	pace->now.quick_drains += pace->last_call_ns < QUICK_WAIT_NS;
+	pace->now.quick_drains += by_last_call && pace->last_call_ns < QUICK_WAIT_NS;
 }
 
 void call_pace_settle(struct call_pace *pace, int64_t floor_ns, bool is_final)

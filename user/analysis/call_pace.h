@@ -99,8 +99,8 @@ static inline int call_pace_add_launch(struct call_pace *pace, struct thread_pac
  */
 enum cause call_pace_add(struct call_pace *pace, struct thread_pace *thread,
 			 const struct call *call, bool *joins);
-/* The last call proved all work done. */
-void call_pace_add_drain(struct call_pace *pace);
+/* All work is proven done: by the last call that it was given, or by another. */
+void call_pace_add_drain(struct call_pace *pace, bool by_last_call);
 
 /* Sets the steady state, or makes it longer. It begins no earlier than @floor_ns. */
 void call_pace_settle(struct call_pace *pace, int64_t floor_ns, bool is_final);

@@ -19,9 +19,9 @@ static struct hot_spot spot_of(const struct blame *row, const struct hot_spot_qu
 	const struct stack *in_child = stack_own_frame_cached(row->child, query->owners);
 	const struct stack *own = in_child ?: stack_own_frame_cached(row->stack, query->owners);
 	struct hot_spot spot = { .row = row,
-				 .place = own ? own->place : named_place(row->stack),
+				 .place = own ? own->place : named_place(row->child ?: row->stack),
 				 .is_own = own,
-				 .is_in_child = in_child,
+				 .is_in_child = in_child || (row->child && !own),
 				 .nanos = row->nanos };
 
 	spot.group = spot.is_in_child;
@@ -29,7 +29,7 @@ static struct hot_spot spot_of(const struct blame *row, const struct hot_spot_qu
 		spot.group |= (uint64_t)situation->phase << 32 |
 			      (situation->call ? situation->call->index + 1 : 0) << 8 |
 			      situation->state << 3 | situation->is_queued << 2 |
-			      (in_child && row->child_sleeps) << 1;
+			      (spot.is_in_child && row->child_sleeps) << 1;
 	return spot;
 }
 

@@ -13,6 +13,7 @@
 #define BOUND_PERCENT 30 /* where only an upper bound is known */
 
 #define LOST_NS_MIN (10 * MILLISECOND)
+#define POLL_FRAMES 16
 #define TINY_COPIES_MIN 64
 #define BUS_BYTES_PER_NS 25.0
 #define NAME "%.120s"
@@ -88,11 +89,12 @@ static void pace_cite(const struct inquiry *inquiry, struct finding *finding)
 {
 	const struct call_pace *pace = &inquiry->idle->pace;
 
-	finding_explain(finding,
-			" The GPU had finished already at %s of %s synchronisations, so the host "
-			"sets the pace; --kernels measures the loss.",
-			text_count(pace->now.quick_drains - pace->first.quick_drains).text,
-			text_count(pace->now.drains - pace->first.drains).text);
+	finding_explain(
+		finding,
+		" The GPU had finished already at %s of %s synchronisations, so, unless it is "
+		"polled, the host sets the pace; --kernels measures the loss.",
+		text_count(pace->now.quick_drains - pace->first.quick_drains).text,
+		text_count(pace->now.drains - pace->first.drains).text);
 }
 
 static void host_code_cite(struct inquiry *inquiry, struct finding *finding,
@@ -313,6 +315,16 @@ static bool find_no_cpu(struct inquiry *inquiry, struct finding *finding)
 	return true;
 }
 
+/* Polls are not traced by default, and a wait that follows them finds the GPU finished. */
+static bool is_poll(const struct stack *stack)
+{
+	for (int i = 0; stack && i < POLL_FRAMES; i++, stack = stack->caller)
+		if (strstr(stack->place->function, "EventQuery") ||
+		    strstr(stack->place->function, "StreamQuery"))
+			return true;
+	return false;
+}
+
 static void inquiry_begin(struct inquiry *inquiry)
 {
 	const struct idle_times *idle = inquiry->idle;
@@ -320,19 +332,22 @@ static void inquiry_begin(struct inquiry *inquiry)
 	const int64_t from_ns = first->time_ns, to_ns = idle->pace.last.time_ns;
 	const int64_t covered_ns = covered_length(idle->options.covered, from_ns, to_ns);
 	const int64_t drains = now->drains - first->drains;
+	int64_t waited_ns = now->waited_ns - first->waited_ns;
 
 	vector_for_each(row, &idle->blame.rows)
 		inquiry->idle_ns[row->situation.cause] += row->nanos;
-	vector_for_each(row, &idle->quiet.rows)
+	vector_for_each(row, &idle->quiet.rows) {
 		inquiry->quiet_ns[row->situation.cause] += row->nanos;
+		waited_ns += row->situation.cause && is_poll(row->stack) ? row->nanos : 0;
+	}
 	if (covered_ns == to_ns - from_ns)
 		inquiry->basis = LOSS_MEASURED;
 	else
 		inquiry->basis = idle->presumed_ns ? LOSS_ESTIMATED : LOSS_AT_LEAST;
-	inquiry->host_sets_pace =
-		covered_ns < (to_ns - from_ns) / 2 && idle->sees_all_work && drains &&
-		2 * (now->quick_drains - first->quick_drains) >= drains &&
-		now->waited_ns - first->waited_ns <= inquiry->idle->steady_ns / 100 * HOST_PERCENT;
+	inquiry->host_sets_pace = covered_ns < (to_ns - from_ns) / 2 && idle->sees_all_work &&
+				  drains &&
+				  2 * (now->quick_drains - first->quick_drains) >= drains &&
+				  waited_ns <= inquiry->idle->steady_ns / 100 * HOST_PERCENT;
 }
 
 static int process_inquire(struct inquiry *inquiry, finding_list *findings)

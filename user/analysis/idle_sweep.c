@@ -340,7 +340,7 @@ static int open_phases_add(struct idle_times *idle)
 		if (thread->phase &&
 		    track_add(&thread->tracks[OF_PHASES],
 			      (struct stint){ thread->phase_from_ns, thread->pace.end_ns, NULL,
-					      thread->phase->index }))
+					      thread->phase - 1 }))
 			return -ENOMEM;
 		idle->latest_ns = MAX(idle->latest_ns, thread->pace.end_ns);
 	}

@@ -190,6 +190,7 @@ int idle_times_add_call(struct idle_times *idle, const struct item *item,
 	const struct call *call = &item->call;
 	const enum call_op op = call->kind->op;
 	const bool submits = op >= OP_LAUNCH && op <= OP_UNPLACED_WORK;
+	const uint32_t phase = origin->phase ? origin->phase->index + 1 : 0;
 	const bool allocates = op == OP_ALLOCATE || op == OP_FREE;
 	struct idle_thread *thread;
 	int error;
@@ -199,8 +200,8 @@ int idle_times_add_call(struct idle_times *idle, const struct item *item,
 	thread = thread_of(idle, item->tid);
 	if (!thread)
 		return -ENOMEM;
-	if (thread->phase != origin->phase) {
-		thread->phase = origin->phase;
+	if (thread->phase != phase) {
+		thread->phase = phase;
 		thread->phase_from_ns = call->start_ns;
 	}
 	/* A free may wait for the GPU. */
@@ -214,7 +215,8 @@ int idle_times_add_call(struct idle_times *idle, const struct item *item,
 
 void idle_times_add_drain(struct idle_times *idle, int64_t time_ns)
 {
-	call_pace_add_drain(&idle->pace);
+	/* A poll that succeeds does not show how long it was polled for. */
+	call_pace_add_drain(&idle->pace, time_ns == idle->active_ns);
 	if (idle->sees_all_work)
 		idle->drained_ns = MAX(time_ns, idle->active_ns);
 }
@@ -226,7 +228,7 @@ int idle_times_add_phase(struct idle_times *idle, uint32_t tid, const struct pha
 
 	if (!thread)
 		return -ENOMEM;
-	thread->phase = NULL;
+	thread->phase = 0;
 	return stint_add(idle, tid, OF_PHASES,
 			 (struct stint){ from_ns, to_ns, NULL, phase->index });
 }
@@ -272,6 +274,8 @@ static int gap_add(struct idle_times *idle, const struct gap *gap)
 				  pause_end(idle, idle->active_tid, gap->from_ns, true);
 
 	idle->pace.no_kernels = false;
+	if (idle->first_ns)
+		idle->active_ns = MAX(idle->active_ns, gap->from_ns);
 	return error ?: covered_widen(&idle->gaps, gap->from_ns, gap->to_ns);
 }
 

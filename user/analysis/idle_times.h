@@ -39,7 +39,8 @@ enum thread_track {
 struct idle_thread {
 	uint32_t tid;
 	struct thread_pace pace;
-	const struct phase *phase; /* of its calls since @phase_from_ns, and not yet on its track */
+	uint32_t phase; /* its index plus 1, or 0; of its calls since @phase_from_ns, and not yet on
+			   its track */
 	int64_t phase_from_ns;
 	int64_t no_cpu_ns; /* in the steady state */
 	struct track tracks[THREAD_TRACK_COUNT];

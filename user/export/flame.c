@@ -1,13 +1,12 @@
 #include "export/flame.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <math.h>
-#include <unistd.h>
 
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "export/byte_stream.h"
 #include "export/flame_tree.h"
 
 #define HEADING_SIZE 256
@@ -109,18 +108,29 @@ static void svg_write(FILE *out, const struct flame *flame, bool is_idle)
 	flame_svg_write(out, &flame->tree, title, caption);
 }
 
+static ssize_t stream_take(void *context, const char *data, size_t size)
+{
+	struct byte_stream *stream = context;
+
+	if (interrupt_came())
+		stream->error = -EINTR;
+	byte_stream_write(stream, data, size);
+	return stream->error ? 0 : (ssize_t)size;
+}
+
 static int file_write(const struct flame *flame, const struct flame_request *request,
 		      int descriptor)
 {
 	const struct flame_node *nodes = flame->tree.nodes.items;
-	const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
-	FILE *out = copy < 0 ? NULL : fdopen(copy, "w");
-	int error = out ? 0 : -errno;
+	struct byte_stream *stream = byte_stream_new(descriptor, false);
+	FILE *out =
+		stream ? fopencookie(stream, "w", (cookie_io_functions_t){ .write = stream_take }) :
+			 NULL;
 
 	if (!out) {
-		if (copy >= 0)
-			close(copy);
-		return error;
+		if (stream)
+			byte_stream_close(stream);
+		return -ENOMEM;
 	}
 	if (request->is_svg)
 		svg_write(out, flame, request->is_idle);
@@ -129,10 +139,8 @@ static int file_write(const struct flame *flame, const struct flame_request *req
 			     request->is_idle ?
 				     MICROSECOND :
 				     (double)nodes[0].total_ns / (double)MAX(flame->samples, 1));
-	if (fflush(out) || ferror(out))
-		error = errno ? -errno : -EIO;
 	fclose(out);
-	return error;
+	return byte_stream_close(stream);
 }
 
 int flame_write(const struct summary *summary, const struct flame_request *request, int descriptor,

@@ -141,12 +141,12 @@ static void start_up_and_shutdown_are_no_faults(void **state)
 }
 
 /* As in PyTorch, the optimiser's launch follows the last wait, so no idle time can be proven. */
-static void pause_after_a_launch(struct job *job, int64_t wait_ns)
+static void pause_after_a_launch(struct job *job, const char *frames, int64_t wait_ns)
 {
 	struct stack *load;
 
 	job_begin(job);
-	load = job_stack(job, MAIN "load:train.py:7");
+	load = job_stack(job, frames);
 	job->processes[0].attached_ns = job->now_ns;
 	for (int step = 0; step < STEPS; step++) {
 		job_spend(job, STATE_RUNNING, 20 * MILLISECOND, load);
@@ -159,11 +159,13 @@ static void a_pause_is_a_fault_only_if_the_gpu_had_finished_after_it(void **stat
 {
 	struct job job;
 
-	pause_after_a_launch(&job, CALL_NS);
+	pause_after_a_launch(&job, MAIN "load:train.py:7", CALL_NS);
 	only_finding(&job, FINDING_STARVED, LOSS_AT_MOST, "load");
 	assert_int_equal(idle_times_total(&job_summary_of(&job, 0)->idle), 0);
 	job_clear(&job);
-	pause_after_a_launch(&job, MILLISECOND);
+	pause_after_a_launch(&job, MAIN "load:train.py:7", MILLISECOND);
+	assert_no_finding(&job);
+	pause_after_a_launch(&job, MAIN "cuEventQuery:/lib/libcuda.so.1", CALL_NS);
 	assert_no_finding(&job);
 }
 

@@ -402,10 +402,75 @@ static void little_memory_loses_no_idle_time_and_little_blame(void **state)
 	}
 }
 
+/* Mostly near the last, in no order, and now and then as far off as a capture allows. */
+static int64_t wild_time(uint64_t *seed, int64_t near_ns)
+{
+	const uint64_t reach = 1ULL << random_below(seed, random_below(seed, 50) ? 24 : 59);
+
+	return JOB_START_NS + (int64_t)random_below(seed, reach) + near_ns;
+}
+
+static void wild_item_write(struct job *job, uint64_t *seed, int64_t near_ns, struct stack *stack)
+{
+	static const enum call_op ops[] = { OP_LAUNCH, OP_LAUNCH,      OP_COPY,
+					    OP_FREE,   OP_STREAM_SYNC, OP_DEVICE_SYNC };
+	const int64_t from_ns = wild_time(seed, near_ns),
+		      to_ns = wild_time(seed, 0) + from_ns - JOB_START_NS;
+	const uint64_t choice = random_below(seed, 100);
+
+	job->process = random_below(seed, 2);
+	job->thread = random_below(seed, JOB_THREADS);
+	job->now_ns = from_ns;
+	if (choice < 50 && !job->process)
+		job_call(job, ops[random_below(seed, ARRAY_SIZE(ops))], to_ns - from_ns,
+			 UINT64_MAX >> random_below(seed, 64));
+	else if (choice < 60 && !job->process)
+		job_write(job, (struct item){ ITEM_ACTIVITY, .activity = { .kind = ACTIVITY_KERNEL,
+									   .start_ns = from_ns,
+									   .end_ns = to_ns } });
+	else if (choice < 62)
+		job_write(job,
+			  (struct item){ ITEM_COVERAGE, .coverage = { from_ns, to_ns, true } });
+	else if (choice < 63)
+		job_write(job, (struct item){ ITEM_GAP,
+					      .gap = { from_ns, to_ns, 0, GAP_HIDES_WORK, "" } });
+	else if (choice < 80)
+		job_write(job, (struct item){ ITEM_STATE,
+					      .state = { choice % STATE_COUNT, from_ns, to_ns } });
+	else
+		job_write(job, (struct item){ ITEM_SAMPLE,
+					      .sample = { choice % SAMPLE_CAUSE_COUNT, from_ns,
+							  to_ns - from_ns, stack } });
+}
+
+static void blame_adds_up_whatever_the_order_and_the_times(void **state)
+{
+	for (uint64_t trial = 1; trial <= 300; trial++) {
+		const struct idle_times *idle;
+		struct stack *stack;
+		uint64_t seed = trial;
+		struct job job;
+
+		job_begin(&job);
+		stack = job_stack(&job, "run:a.py:1");
+		job.processes[1].parent = job.processes[0].lineage;
+		for (int i = 0; i < 300; i++)
+			wild_item_write(&job, &seed, i * MILLISECOND, stack);
+		job_end(&job);
+		idle = &job_summary_of(&job, 0)->idle;
+		assert_int_equal(time_in_state(idle, -1), idle_times_total(idle));
+		assert_in_range(idle_times_total(idle), 0, idle->looked_ns);
+		vector_for_each(finding, &job.summary->findings)
+			assert_in_range(finding->lost_ns, 1, finding->of_ns);
+		job_clear(&job);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(blame_is_that_of_each_tick),
+		cmocka_unit_test(blame_adds_up_whatever_the_order_and_the_times),
 		cmocka_unit_test(little_memory_loses_no_idle_time_and_little_blame),
 	};
 
