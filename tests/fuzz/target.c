@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "export/diff.h"
+#include "export/flame.h"
 #include "export/report.h"
 #include "export/report_json.h"
 #include "export/trace_writers.h"
@@ -59,6 +60,10 @@ static void capture_show(struct capture_reader *reader, const struct summary *su
 	ensure(!report_write(nowhere, summary, &(struct report_options){ "input", short_form }));
 	job.descriptor = fileno(nowhere);
 	ensure(!(summary->calls & 2 ? perfetto_proto_write : perfetto_json_write)(&job));
+	ensure(!flame_write(
+		summary,
+		&(struct flame_request){ .is_idle = short_form, .is_svg = summary->calls & 2 },
+		job.descriptor, &job.totals.absent_pid));
 	trace_totals_clear(&job.totals);
 	if (summary->calls & 4)
 		capture_compare(reader, nowhere);
