@@ -18,13 +18,18 @@ class Stacks:
     """Each sample has its `frames` and their `names`, innermost first."""
 
     def __init__(self, stage, capture):
-        lines = subprocess.check_output([_dumper(stage), capture]).splitlines()
+        self._command = [_dumper(stage), capture]
+        lines = subprocess.check_output(self._command).splitlines()
         items = [SimpleNamespace(**json.loads(line)) for line in lines]
         self.calls = [item for item in items if hasattr(item, "call")]
         self.samples = [item for item in items if hasattr(item, "cause")]
         for sample in self.samples:
             sample.frames = [Frame(*frame) for frame in sample.frames]
             sample.names = [frame.function for frame in sample.frames]
+
+    def unpacked(self):
+        """Every byte that the capture holds."""
+        return subprocess.check_output([*self._command, "bytes"])
 
     def of(self, cause, *functions):
         """The samples with that cause which have all of these functions."""

@@ -1,4 +1,4 @@
-/* Prints the samples and calls of a capture, one JSON value a line. Built against the stages. */
+/* stack_dump CAPTURE [bytes]: its samples and calls as lines of JSON, or its chunks, unpacked. */
 #include <fcntl.h>
 #include <stdio.h>
 
@@ -30,14 +30,28 @@ static void sample_print(const struct sample *sample)
 	putchar(']');
 }
 
+static int chunks_print(struct chunk_file *file)
+{
+	struct chunk chunk;
+	int result;
+
+	while ((result = chunk_file_next(file, &chunk)) > 0)
+		fwrite(chunk.data, 1, chunk.header.raw_size, stdout);
+	return result < 0;
+}
+
 int main(int argc, char **argv)
 {
 	struct capture_reader *reader;
 	struct item item;
 	int result;
 
-	if (argc != 2 || capture_reader_new(open(argv[1], O_RDONLY), argv[1], &reader))
+	if (argc < 2 || capture_reader_new(open(argv[1], O_RDONLY), argv[1], &reader))
 		return 1;
+	if (argc > 2) {
+		chunk_file_rewind(capture_reader_chunks(reader));
+		return chunks_print(capture_reader_chunks(reader));
+	}
 	while ((result = capture_reader_next(reader, &item)) > 0) {
 		if (item.type != ITEM_SAMPLE && item.type != ITEM_CALL)
 			continue;

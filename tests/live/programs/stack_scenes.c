@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -180,14 +181,15 @@ static FRAME void sync_second(void)
 static FRAME void wait_long(void)
 {
 	uint64_t nanoseconds = 50000000;
+	void *arguments[] = { &nanoseconds };
+	const dim3 one = { 1, 1, 1 };
 	CUfunction function;
 	CUmodule module;
 
 	cuModuleLoadData(&module, "");
-	cuModuleGetFunction(&function, module, "long_kernel");
-	cudaLaunchKernel(function, (dim3){ 1, 1, 1 }, (dim3){ 1, 1, 1 }, (void *[]){ &nanoseconds },
-			 0, NULL);
-	cudaDeviceSynchronize(); /* line: wait */
+	cuModuleGetFunction(&function, module, "_Z5solve11nanoseconds");
+	cudaLaunchKernel(function, one, one, arguments, 0, NULL); /* line: launch */
+	cudaDeviceSynchronize();				  /* line: wait */
 	KEEP_FRAME();
 }
 
@@ -231,6 +233,31 @@ static FRAME void gated(void)
 	KEEP_FRAME();
 }
 
+static FRAME void twice(void)
+{
+	puts("ready");
+	fflush(stdout);
+	getchar();
+	spin();
+	puts("again");
+	fflush(stdout);
+	getchar();
+	in_handler();
+}
+
+static FRAME void generated(void)
+{
+	/* push %rbp; mov %rsp, %rbp; sub $64, %rsp; 1: dec %rdi; jnz 1b; leave; ret */
+	static const char code[] = "\x55\x48\x89\xe5\x48\x83\xec\x40\x48\xff\xcf\x75\xfb\xc9\xc3";
+	void *page = mmap(NULL, sizeof(code), PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	const int64_t end = cpu_time() + length_ns;
+
+	memcpy(page, code, sizeof(code));
+	while (cpu_time() < end)
+		((void (*)(long))page)(1000000);
+}
+
 static FRAME void then_exec(void)
 {
 	spin();
@@ -240,9 +267,17 @@ static FRAME void then_exec(void)
 int main(int argc, char **argv)
 {
 	static const struct scene scenes[] = {
-		{ "all", all },	       { "deep", too_deep },	{ "secret", keep_secret },
-		{ "calls", calls },    { "gated", gated },	{ "loader", with_loader },
-		{ "exec", then_exec }, { "probes", in_probes }, {},
+		{ "all", all },
+		{ "deep", too_deep },
+		{ "secret", keep_secret },
+		{ "calls", calls },
+		{ "gated", gated },
+		{ "loader", with_loader },
+		{ "exec", then_exec },
+		{ "probes", in_probes },
+		{ "twice", twice },
+		{ "generated", generated },
+		{},
 	};
 
 	if (argc > 2)
