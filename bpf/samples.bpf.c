@@ -138,20 +138,16 @@ static __always_inline __u64 wake_flag(__u64 used)
 	return used > stack_settings.ring_size / 16 ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 }
 
-/* The verifier wants a constant size, so @capacity is one. */
-static __always_inline struct stack_record *pages_send(__u64 base, __u32 pages, __u32 capacity)
+/* The verifier wants a record's size to be a constant on each path. */
+static __always_inline __u64 room_for(__u32 pages)
 {
-	struct stack_record *record = bpf_ringbuf_reserve(
-		&stack_ring, sizeof(*record) + (__u64)capacity * STACK_PAGE_SIZE, 0);
+	const __u64 room = pages <= 3  ? 3 :
+			   pages <= 8  ? 8 :
+			   pages <= 20 ? 20 :
+			   pages <= 36 ? 36 :
+					 STACK_PAGES_MAX;
 
-	/* One by one, as a page under a large buffer may never have been touched. */
-#pragma nounroll
-	for (__u64 at = 0; record && at < (__u64)capacity * STACK_PAGE_SIZE &&
-			   at < (__u64)pages * STACK_PAGE_SIZE;
-	     at += STACK_PAGE_SIZE)
-		bpf_probe_read_user((char *)(record + 1) + at, STACK_PAGE_SIZE,
-				    (const void *)(base + at));
-	return record;
+	return room * STACK_PAGE_SIZE;
 }
 
 static __always_inline int stack_send(const struct stack_head *head, __u32 cause, __u64 used)
@@ -160,20 +156,22 @@ static __always_inline int stack_send(const struct stack_head *head, __u32 cause
 		(const struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
 	const __u64 base = (call_stack_pointer(regs) - RED_ZONE_SIZE) & -(__u64)STACK_PAGE_SIZE;
 	const __u32 pages = stack_measure(base);
-	struct stack_record *record;
+	const __u64 room = room_for(pages);
+	struct stack_record *record = bpf_ringbuf_reserve(&stack_ring, sizeof(*record) + room, 0);
 
-	if (pages <= 3)
-		record = pages_send(base, pages, 3);
-	else if (pages <= 8)
-		record = pages_send(base, pages, 8);
-	else if (pages <= 20)
-		record = pages_send(base, pages, 20);
-	else if (pages <= 36)
-		record = pages_send(base, pages, 36);
-	else
-		record = pages_send(base, pages, STACK_PAGES_MAX);
 	if (!record)
 		return -1;
+	/* One by one, as a page under a large buffer may never have been touched. */
+	for (__u64 at = 0; at < room; at += STACK_PAGE_SIZE) {
+		__u64 wanted = pages;
+
+		/* Or the compiler would merge the two bounds into one that is no constant. */
+		barrier_var(wanted);
+		if (at >= wanted * STACK_PAGE_SIZE)
+			break;
+		bpf_probe_read_user((char *)(record + 1) + at, STACK_PAGE_SIZE,
+				    (const void *)(base + at));
+	}
 	record->head = *head;
 	record->base = base;
 	record->pages = pages;
