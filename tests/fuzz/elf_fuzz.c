@@ -21,6 +21,7 @@ static void sites_check(struct elf_file *file, int descriptor, size_t size)
 		free(elf_file_name_at(file, site->offset - site->skipped));
 	}
 	free(elf_file_name_at(file, size / 2));
+	free(elf_file_name_around(file, size / 4));
 	vector_free(&found.sites);
 }
 

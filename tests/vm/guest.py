@@ -8,6 +8,8 @@ from pathlib import Path
 
 from harness import BINARY, BUILD, REPO, Trace, environment, installed, require
 from simulator import Truth
+from stacks import Stacks
+from stage import Stage
 
 # Only a guest that hangs takes this long.
 PATIENCE_S = 600
@@ -51,6 +53,10 @@ class Scene:
 
     def pids(self, name, label):
         return {int(pid) for pid in self.printed(name, label)}
+
+    def stacks(self):
+        assert self.status("tracer") == 0, self.text("stderr")
+        return Stacks(Stage(self._folder), self._folder / "trace.bgt")
 
     def truth(self):
         return Truth(self._folder / "truth.jsonl")

@@ -54,6 +54,11 @@ scene_launched() {
 	reap tracer "$tracer"
 }
 
+scene_stacks() {
+	start_tracer --stacks 2000 -- job steps compute
+	reap tracer "$tracer"
+}
+
 scene_descendants() {
 	start_tracer -- sh -c 'job fork steps && (job thread flood & wait) && exit 7'
 	reap tracer "$tracer"
@@ -120,7 +125,7 @@ mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
 export SIMGPU_LOG=truth.jsonl
 
-for scene in doctor launched descendants attached system small_ring killed after_kill; do
+for scene in doctor launched stacks descendants attached system small_ring killed after_kill; do
 	mkdir -p "/results/$scene" && cd "/results/$scene" || exit
 	echo "$scene begins at $(cut -d ' ' -f 1 /proc/uptime) s"
 	(sleep 120 && echo "$scene hangs" && ps && kill -KILL -1) &

@@ -3,6 +3,7 @@
  *
  *   steps        set up, five timed steps, and free the buffer
  *   flood        free 0x1 to 0x7d0
+ *   compute      use 50 ms of CPU time
  *   fork, thread a new one does the remaining actions too
  *   filter       take on a seccomp filter like a container's
  *   await:FILE   print "await:FILE PID", and wait until the file exists
@@ -18,6 +19,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "simgpu.h"
@@ -60,6 +62,12 @@ static void steps(void)
 	dprintf(STDOUT_FILENO, "stream %p\nbuffer %p\n", (void *)stream, buffer);
 }
 
+static __attribute__((noinline)) void compute(void)
+{
+	for (const clock_t end = clock() + CLOCKS_PER_SEC / 20; clock() < end;)
+		cudaSetDevice(0);
+}
+
 static void filter(void)
 {
 	struct sock_filter rules[] = {
@@ -94,6 +102,8 @@ static void *perform(void *actions)
 		else if (!strcmp(*action, "flood"))
 			for (uintptr_t number = 1; number <= FLOOD; number++)
 				cudaFree((void *)number);
+		else if (!strcmp(*action, "compute"))
+			compute();
 		else if (!strcmp(*action, "fork"))
 			OK(fork() < 0);
 		else if (!strcmp(*action, "thread"))

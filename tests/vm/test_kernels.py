@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from guest import Guest, pack_initramfs
+from stacks import CALL, TIMER
 
 METHODS = {"6.1": "tracefs", "6.12": "uprobe_multi"}
 
@@ -104,6 +105,15 @@ def test_timers_have_the_time_that_was_read_and_bound_their_true_start(guest, la
         assert round(timer["dur"] * 1000) == round(read.ms * 1e6)
         assert launched.monotonic_ns(earliest) <= truth.records[read.start].time
         assert launched.monotonic_ns(latest) >= truth.records[read.start].time
+
+
+def test_stacks_are_sampled_through_return_probes_and_taken_at_calls(guest):
+    stacks = guest.scene("stacks").stacks()
+    inside = stacks.of(TIMER, "enter_cudaSetDevice")
+    assert len(inside) >= 10
+    assert all({"compute", "main"} <= set(sample.names) for sample in inside)
+    (allocation,) = (call for call in stacks.calls if call.call == "cudaMalloc")
+    assert allocation.time in {sample.time for sample in stacks.of(CALL, "perform", "main")}
 
 
 def test_descendants_of_a_launched_command_are_exact_from_their_first_call(guest):

@@ -178,6 +178,25 @@ static void work_and_launch(void)
 	launch_by_runtime();
 }
 
+/* As deep as a framework's stack. The launch makes it a thread whose states are recorded. */
+static __attribute__((noinline)) void descend(int frames)
+{
+	volatile char locals[480];
+
+	locals[0] = 0;
+	if (frames)
+		descend(frames - 1);
+	else
+		compute(1e7);
+	locals[1] = locals[0];
+}
+
+static void work_deep(void)
+{
+	descend(100);
+	launch_by_runtime();
+}
+
 static void prepare_training(void)
 {
 	cudaLibrary_t library;
@@ -276,6 +295,7 @@ const struct action *action_find(const char *name)
 		{ "timed-step", prepare_step, timed_step },
 		{ "graph-launch", prepare_graph, replay_graph },
 		{ "work-and-launch", prepare_work, work_and_launch },
+		{ "deep-work", prepare_work, work_deep },
 		{ "gpu-bound-step", prepare_training, train_bound_by_gpu },
 		{ "host-bound-step", prepare_training, train_bound_by_host },
 		{ "getppid", NULL, ask_for_parent },
