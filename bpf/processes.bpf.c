@@ -12,6 +12,7 @@
 #define MAP_ANONYMOUS 0x20
 #define SA_NOCLDSTOP 1
 #define SIG_IGN ((void *)1)
+#define NO_NEW_PRIVILEGES 1 /* in atomic_flags */
 #define PIDTYPE_PGID 2
 #define PIDTYPE_SID 3
 #define SIGCHLD 17
@@ -120,6 +121,13 @@ static __always_inline bool may_stop(const struct task_struct *task)
 	return parent->cred->euid.val == task->cred->euid.val;
 }
 
+/* The flag is each thread's own, so the collector's look at the first one is not enough. */
+static __always_inline bool may_follow(const struct task_struct *task)
+{
+	return !settings.only_uid ||
+	       (task->cred->euid.val == settings.only_uid && (task->atomic_flags & NO_NEW_PRIVILEGES));
+}
+
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 {
@@ -129,7 +137,7 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 	if (child->pid != child->tgid)
 		return 0;
 	from = slot_find(visible_pid(parent), &index);
-	if (!from)
+	if (!from || !may_follow(parent))
 		return 0;
 	slot = slot_create(visible_pid(child), bpf_ktime_get_ns(), &index);
 	if (slot) {
@@ -154,7 +162,7 @@ int BPF_PROG(on_exec, struct task_struct *task)
 
 	if (!pid || (!old && !settings.system_wide))
 		return 0;
-	slot = slot_create(pid, bpf_ktime_get_ns(), &index);
+	slot = may_follow(task) ? slot_create(pid, bpf_ktime_get_ns(), &index) : NULL;
 	if (slot && old) {
 		slot->lineage = old->lineage ?: old->serial;
 		slot->parent = old->parent;

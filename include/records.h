@@ -246,6 +246,8 @@ struct settings {
 	__u64 wake_bytes;
 	__u32 ring_count;
 	__u32 tracer_pid;
+	__u32 only_uid;
+	__u32 spare;
 	__u8 system_wide;
 	__u8 initial_namespace;
 	__u8 sites_by_offset; /* a link has one cookie for all its sites */
@@ -254,7 +256,7 @@ struct settings {
 	__u8 thread_states;
 	__u8 padding[2];
 };
-_Static_assert(sizeof(struct settings) == 32, "layout");
+_Static_assert(sizeof(struct settings) == 40, "layout");
 
 enum pause {
 	PAUSE_NONE,

@@ -125,6 +125,7 @@ struct task_struct {
 	unsigned int in_iowait : 1;
 	unsigned int frozen : 1;
 	unsigned int ptrace;
+	unsigned long atomic_flags;
 	__u64 start_time;
 	char comm[16];
 	struct mm_struct *mm;

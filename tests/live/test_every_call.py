@@ -24,6 +24,7 @@ HANDLES = {
     "GRAPH": "graph",
     "CONTEXT": "context",
     "POINTER": "pointer",
+    "HANDLE": "handle",
 }
 NUMBERS = {"FLAGS": "flags", "DEVICE": "device", "SHARED": "shared_mem"}
 COPY_KINDS = ["HtoH", "HtoD", "DtoH", "DtoD", "unknown"]

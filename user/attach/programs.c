@@ -55,6 +55,7 @@ static int programs_configure(struct programs *programs)
 		.wake_bytes = options->ring_size / 8,
 		.ring_count = options->ring_count,
 		.tracer_pid = getpid(),
+		.only_uid = options->only_uid,
 		.system_wide = options->system_wide,
 		.initial_namespace = namespace.st_ino == INITIAL_PID_NAMESPACE,
 		.in_cgroup_only = options->in_cgroup_only,

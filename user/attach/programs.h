@@ -13,6 +13,7 @@ struct programs_options {
 	bool has_phases;     /* on functions */
 	bool in_cgroup_only; /* from programs_set_cgroup() on */
 	bool thread_states;
+	uid_t only_uid; /* unless 0, follow only its processes that can gain no privileges */
 	unsigned int ring_count;
 	size_t ring_size;	  /* a power of two, and at least a page */
 	uint64_t stack_period_ns; /* 0 for no stacks */

@@ -15,6 +15,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/privileges.h"
+
 #define GROUP_PREFIX "bpftrace_gpu_"
 #define EVENT_NAME_SIZE 96
 
@@ -46,9 +48,19 @@ static int tracefs_mount(void)
 	return root;
 }
 
+static int tracefs_open(const struct tracefs *tracefs, const char *path, int flags)
+{
+	int descriptor;
+
+	privileges_reach_files(true);
+	descriptor = openat(tracefs->root, path, flags | O_CLOEXEC);
+	privileges_reach_files(false);
+	return descriptor;
+}
+
 static FILE *tracefs_read(const struct tracefs *tracefs, const char *path)
 {
-	const int descriptor = openat(tracefs->root, path, O_RDONLY | O_CLOEXEC);
+	const int descriptor = tracefs_open(tracefs, path, O_RDONLY);
 
 	return descriptor < 0 ? NULL : fdopen(descriptor, "r");
 }
@@ -102,8 +114,7 @@ int tracefs_new(struct tracefs **result)
 	snprintf(tracefs->group, sizeof(tracefs->group), GROUP_PREFIX "%d_%x", getpid(),
 		 (unsigned int)namespace.st_ino);
 	tracefs->root = tracefs_mount();
-	tracefs->definitions =
-		openat(tracefs->root, "uprobe_events", O_WRONLY | O_APPEND | O_CLOEXEC);
+	tracefs->definitions = tracefs_open(tracefs, "uprobe_events", O_WRONLY | O_APPEND);
 	if (tracefs->definitions < 0) {
 		error = tracefs->root < 0 ? tracefs->root : -errno;
 		tracefs_free(tracefs);

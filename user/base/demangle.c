@@ -11,6 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/privileges.h"
+
 #define DEMANGLED_MAX (1 << 20)
 #define FAILURES_MAX 8
 #define NAME_MICROSECONDS_MAX 250000
@@ -58,6 +60,7 @@ static void __attribute__((noreturn)) child_serve(int descriptor)
 	/* Root in a user namespace may have no other id to take. */
 	if (!geteuid() && !setgid(NOBODY) && setuid(NOBODY))
 		_exit(1);
+	privileges_drop();
 	while ((name = channel_receive(channel))) {
 		char *plain;
 

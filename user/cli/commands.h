@@ -6,6 +6,7 @@
 #define EXIT_USAGE 2
 
 int command_record(int argc, char **argv);
+int command_confined(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_diff(int argc, char **argv);

@@ -34,6 +34,7 @@ void usage_print(void)
 	      "                        %h is the host, %r the rank, %p the pid, %t the time\n"
 	      "                        default trace-%t.json; the capture is kept beside it as NAME.bgt\n"
 	      "  -f, --force           replace existing files\n"
+	      "      --sudo            for users who are not root: only the tracer goes through sudo\n"
 	      "      --api API         runtime, driver or both (the default)\n"
 	      "      --calls LIST      +GROUP or -GROUP: launch, copy, memory, sync, event, graph, nccl,\n"
 	      "                        query; query is off by default\n"
@@ -126,7 +127,7 @@ int main(int argc, char **argv)
 		{ "view", command_view },	  { "diff", command_diff },
 		{ "merge", command_merge },	  { "doctor", command_doctor },
 		{ "counters", command_counters }, { "env", command_env },
-		{ "--version", command_version },
+		{ "--version", command_version }, { "confined", command_confined },
 	};
 
 	if (argc == 1 && strcmp(argv[0], INSPECTOR_NAME) == 0)

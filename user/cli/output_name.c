@@ -33,7 +33,7 @@ static int placeholder_expand(char letter, pid_t pid, char *text, size_t size)
 			return usage_error(
 				"-o: %%r needs a rank, and the environment has none of RANK, "
 				"OMPI_COMM_WORLD_RANK, PMIX_RANK, PMI_RANK and SLURM_PROCID.\n"
-				"sudo drops them unless it is given -E.");
+				"sudo drops them: under a launcher, use --sudo in its place.");
 		return snprintf(text, size, "%d", labels.rank) < 0;
 	case '%':
 		return snprintf(text, size, "%%") < 0;

@@ -9,9 +9,11 @@
 #include "base/clock.h"
 #include "base/interrupt.h"
 #include "base/log.h"
+#include "base/privileges.h"
 #include "base/text.h"
 #include "cli/agent_path.h"
 #include "cli/commands.h"
+#include "cli/delegate.h"
 #include "cli/record_options.h"
 #include "cli/stored.h"
 #include "collector/targets.h"
@@ -160,6 +162,7 @@ static int recording_run(struct recording *recording)
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	end = collector_run(collector, recording->store);
+	privileges_drop();
 	interrupt_catch();
 	error = recording_present(recording);
 	exporters_reap(recording, 0);
@@ -176,42 +179,71 @@ static int recording_run(struct recording *recording)
 	return status ?: own_status;
 }
 
-static int recording_begin(struct recording *recording)
+static int recording_delegate(const struct record_options *options, int argc, char **argv)
+{
+	struct launch *launch = options->collector.launch;
+	int end;
+	const int status = delegate_run(argc, argv, options, &end);
+
+	interrupt_catch();
+	return launch && launch_was_started(launch) ? command_await(launch, end, status) ?: status :
+						      status;
+}
+
+static int recording_begin(struct recording *recording, int argc, char **argv)
 {
 	struct record_options *options = &recording->options;
 	struct collector_options *collector = &options->collector;
 	pid_t pid = collector->pids.count ? collector->pids.items[0] : getpid();
 	struct agent_offer agent = { recording->agent, options->command && !options->no_agent,
 				     options->kernels };
-	int error = features_check() ?: targets_check(&collector->pids);
+	const bool delegates = options->sudo && geteuid();
+	int error = delegates ? 0 : features_check() ?: targets_check(&collector->pids);
 
 	/* The ordinary trace needs no agent. */
 	if (!error && (agent.for_markers || agent.for_kernels) && agent_path_find(recording->agent))
 		agent.for_markers = agent.for_kernels = false;
 	collector->kernels_agent = agent.for_kernels ? recording->agent : NULL;
-	if (!error && options->command)
-		error = launch_new(options->command, &agent, &collector->launch);
+	if (!error && options->command && !collector->launch)
+		error = launch_new(options->command, &agent, delegates, &collector->launch);
 	if (error)
 		return exit_status(error);
+	if (delegates)
+		return recording_delegate(options, argc, argv);
 	if (collector->launch)
 		pid = launch_pid(collector->launch);
 	return output_name_parse(options->output ?: "trace-%t.json", pid, &recording->name) ?:
 		       recording_run(recording);
 }
 
-int command_record(int argc, char **argv)
+/* @confined is the pid of a command that waits for us, 0 for none, and -1 if we are not confined. */
+static int record(int argc, char **argv, pid_t confined)
 {
 	struct recording recording = {};
 	int status = record_options_parse(argc, argv, &recording.options);
 
+	if (!status && confined >= 0)
+		status = confined_restrict(&recording.options, confined);
 	if (!status && recording.options.help)
 		usage_print();
 	else if (!status)
-		status = recording_begin(&recording);
+		status = recording_begin(&recording, argc, argv);
 	store_free(recording.store);
 	cgroup_free(recording.cgroup);
 	launch_free(recording.options.collector.launch);
 	record_options_clear(&recording.options);
 	vector_free(&recording.exporters);
 	return status;
+}
+
+int command_record(int argc, char **argv)
+{
+	return record(argc, argv, -1);
+}
+
+int command_confined(int argc, char **argv)
+{
+	pid_t command;
+
+	return confined_begin(argc, argv, &command) ?: record(argc - 1, argv + 1, command);
 }

@@ -29,6 +29,7 @@ enum {
 	OPTION_TRIGGER,
 	OPTION_NO_AGENT,
 	OPTION_KERNELS,
+	OPTION_SUDO,
 	OPTION_SAMPLE,
 	OPTION_MAX_OVERHEAD,
 	OPTION_CGROUP,
@@ -58,6 +59,7 @@ static const struct option long_options[] = {
 	{ "phase", required_argument, NULL, OPTION_PHASE },
 	{ "trigger", required_argument, NULL, OPTION_TRIGGER },
 	{ "kernels", no_argument, NULL, OPTION_KERNELS },
+	{ "sudo", no_argument, NULL, OPTION_SUDO },
 	{ "no-agent", no_argument, NULL, OPTION_NO_AGENT },
 	{ "sample", required_argument, NULL, OPTION_SAMPLE },
 	{ "max-overhead", required_argument, NULL, OPTION_MAX_OVERHEAD },
@@ -253,6 +255,9 @@ static int option_take(int found, char **argv, struct record_options *options)
 		return trigger_rule_parse(optarg, &rule) ?: vector_push(&options->triggers, rule);
 	case OPTION_KERNELS:
 		options->kernels = true;
+		return 0;
+	case OPTION_SUDO:
+		options->sudo = true;
 		return 0;
 	case OPTION_NO_AGENT:
 		options->no_agent = true;

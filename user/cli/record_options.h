@@ -10,6 +10,7 @@ struct record_options {
 	bool kernels;
 	trigger_rules triggers;
 	bool no_agent;
+	bool sudo;
 	bool system_wide;
 	bool help;
 	const char *cgroup;

@@ -70,6 +70,7 @@ static int kernel_side_start(struct collector *collector)
 		.method = features_best_method(options->best_method),
 		.system_wide = collector_is_system_wide(options),
 		.has_phases = marker_patterns_have_phases(options->patterns),
+		.only_uid = options->only_uid,
 		.in_cgroup_only = options->cgroup != NULL,
 		.thread_states = options->stacks_hz != 0,
 		.ring_count = options->ring_count ?: rings,
@@ -132,7 +133,7 @@ static int following_start(struct collector *collector)
 	const struct collector_options *options = collector->options;
 	const bool hazard = collector->self_test.returns_kill_filtered;
 	const struct prober_options prober = { options->selection,
-					       !hazard,
+					       !hazard && !options->only_uid,
 					       options->kernels_agent != NULL,
 					       options->patterns,
 					       collector->actions,

@@ -17,6 +17,7 @@ struct collector_options {
 	pid_list pids;
 	struct launch *launch;
 	const struct cgroup *cgroup;
+	uid_t only_uid; /* unless 0, of those only the ones that this user owns: see ownership.h */
 
 	struct call_selection selection;
 	const char *kernels_agent; /* its path, for true GPU times; else NULL */

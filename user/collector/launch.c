@@ -1,7 +1,6 @@
 #include "collector/launch.h"
 
 #include <errno.h>
-#include <grp.h>
 #include <pwd.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -13,6 +12,7 @@
 
 #include "base/log.h"
 #include "base/output_file.h"
+#include "base/privileges.h"
 #include "activity.h"
 #include "markers.h"
 
@@ -20,6 +20,8 @@ struct launch {
 	const char *name;
 	pid_t pid;
 	int channel; /* the word to start goes one way, and an errno may come back */
+	bool is_delegated;
+	bool is_adopted;
 	bool started;
 	bool ended;
 	int status;
@@ -37,8 +39,14 @@ static int become_sudo_caller(void)
 	if (user && (setenv("HOME", user->pw_dir, 1) || setenv("USER", user->pw_name, 1) ||
 		     setenv("LOGNAME", user->pw_name, 1)))
 		return -1;
-	return (user ? initgroups(user->pw_name, gid) : setgroups(0, NULL)) || setgid(gid) ||
-	       setuid(uid);
+	return user_become(uid, gid);
+}
+
+/* The tracer will be another descendant of our parent. Without Yama it needs no leave to read. */
+static bool submit_to_delegate(int channel)
+{
+	prctl(PR_SET_PTRACER, getppid());
+	return !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && write(channel, "", 1) == 1;
 }
 
 /* Each variable names one library, and one that is set is somebody's choice. */
@@ -58,11 +66,11 @@ static void agent_offer(const struct agent_offer *agent)
 }
 
 static void __attribute__((noreturn))
-child_run(char *const *command, const struct agent_offer *agent, int channel)
+child_run(char *const *command, const struct agent_offer *agent, bool is_delegated, int channel)
 {
 	int error;
 
-	if (read(channel, &error, 1) != 1)
+	if ((is_delegated && !submit_to_delegate(channel)) || read(channel, &error, 1) != 1)
 		_exit(1);
 	if (!become_sudo_caller()) {
 		/* In case the tracer and the guardian of its holds are killed together. */
@@ -75,7 +83,8 @@ child_run(char *const *command, const struct agent_offer *agent, int channel)
 	_exit(error == ENOENT ? 127 : 126);
 }
 
-int launch_new(char *const *command, const struct agent_offer *agent, struct launch **result)
+int launch_new(char *const *command, const struct agent_offer *agent, bool is_delegated,
+ struct launch **result)
 {
 	struct launch *launch = malloc(sizeof(*launch));
 	int ends[2], error = 0;
@@ -84,14 +93,16 @@ int launch_new(char *const *command, const struct agent_offer *agent, struct lau
 		free(launch);
 		return log_errno("cannot start %s", command[0]);
 	}
-	*launch = (struct launch){ .name = command[0], .pid = fork(), .channel = ends[0] };
+	*launch = (struct launch){ .name = command[0], .pid = fork(), .channel = ends[0], .is_delegated = is_delegated };
 	if (!launch->pid) {
 		close(ends[0]);
-		child_run(command, agent, ends[1]);
+		child_run(command, agent, is_delegated, ends[1]);
 	}
 	if (launch->pid < 0)
 		error = log_errno("cannot start %s", command[0]);
 	close(ends[1]);
+	if (!error && is_delegated && read(ends[0], &(char){ 0 }, 1) != 1)
+		error = log_error(-ECHILD, "cannot start %s: the child has ended.", command[0]);
 	if (error)
 		launch_free(launch);
 	else
@@ -99,9 +110,18 @@ int launch_new(char *const *command, const struct agent_offer *agent, struct lau
 	return error;
 }
 
+int launch_adopt(pid_t pid, int channel, struct launch **launch)
+{
+	*launch = malloc(sizeof(**launch));
+	if (!*launch)
+		return -ENOMEM;
+	**launch = (struct launch){ .pid = pid, .channel = channel, .is_adopted = true };
+	return 0;
+}
+
 void launch_free(struct launch *launch)
 {
-	if (launch)
+	if (launch && !launch->is_adopted)
 		close(launch->channel);
 	free(launch);
 }
@@ -115,6 +135,10 @@ int launch_start(struct launch *launch)
 {
 	int error, status;
 
+	if (launch->is_adopted) {
+		launch->started = true;
+		return write(launch->channel, "", 1) == 1 ? 0 : log_errno("cannot start the command");
+	}
 	if (send(launch->channel, "", 1, MSG_NOSIGNAL) != 1)
 		return log_errno("cannot start %s", launch->name);
 	launch->started = true;
@@ -122,6 +146,7 @@ int launch_start(struct launch *launch)
 		return 0;
 	launch_ended(launch, true, &status);
 	return log_error(-error, "cannot run %s: %s.\n%s", launch->name, strerror(error),
+			 launch->is_delegated ? "Check that you can run it without the tracer." :
 			 error == ENOENT ? "Give its full path: sudo has its own PATH." :
 					   "Check that you can run it without sudo.");
 }

@@ -12,8 +12,17 @@ struct agent_offer {
 
 struct launch;
 
-/* Forks, with the signal mask and limits of this moment. The child waits. Logs what goes wrong. */
-int launch_new(char *const *command, const struct agent_offer *agent, struct launch **launch);
+/*
+ * Forks, with the signal mask and limits of this moment. The child waits. If it @is_delegated, to a
+ * tracer in another process, it can gain no privileges. Logs what goes wrong.
+ */
+int launch_new(char *const *command, const struct agent_offer *agent, bool is_delegated,
+	       struct launch **launch);
+/*
+ * That tracer's view of it. To start it, a zero byte goes to @channel, which is borrowed. It never
+ * seems to have ended.
+ */
+int launch_adopt(pid_t pid, int channel, struct launch **launch);
 /* A command that was started runs on. */
 void launch_free(struct launch *launch);
 

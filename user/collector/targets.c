@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "discover/ownership.h"
 
 static int target_check(pid_t pid)
 {
@@ -47,13 +48,31 @@ int targets_check(const pid_list *pids)
 	return error;
 }
 
+static bool may_follow(const struct programs *programs, pid_t pid)
+{
+	const uid_t uid = programs->options.only_uid;
+
+	return !uid || process_ownership(pid, uid) == OWNED;
+}
+
+/* Looks again afterwards, as the pid may have become another's. Gives the slot. */
+static int track_if_allowed(struct programs *programs, pid_t pid)
+{
+	const int slot = may_follow(programs, pid) ? programs_track(programs, pid) : -EACCES;
+
+	if (slot < 0 || may_follow(programs, pid))
+		return slot;
+	programs_untrack(programs, slot);
+	return -EACCES;
+}
+
 static int target_track(struct programs *programs, pid_t pid)
 {
-	const int slot = programs_track(programs, pid);
+	const int slot = track_if_allowed(programs, pid);
 	struct process_status status;
 
 	if (slot < 0)
-		return slot == -EEXIST ? 0 : slot;
+		return slot == -EEXIST || slot == -EACCES ? 0 : slot;
 	/* The kernel will not tell us of an exit that came before the slot. */
 	if (process_status_read(pid, &status) || !process_is_alive(&status))
 		programs_untrack(programs, slot);
@@ -91,7 +110,7 @@ int targets_track(struct programs *programs, const pid_list *pids)
 
 int targets_track_command(struct programs *programs, pid_t pid)
 {
-	const int slot = programs_track(programs, pid);
+	const int slot = track_if_allowed(programs, pid);
 
 	/* What it has loaded so far is ours. */
 	if (slot >= 0)
