@@ -7,7 +7,7 @@
  */
 #include "rings.bpf.h"
 #include "scheduler.bpf.h"
-#include "scheduler.h"
+#include "sleeps.bpf.h"
 #include <bpf/bpf_tracing.h>
 
 #define KERNEL_IDS (1 << 22)
@@ -31,8 +31,8 @@ struct watch_status watch_status = {};
 static __u64 watched_ids[KERNEL_IDS / 64];
 static __u64 job_ids[KERNEL_IDS / 64];
 
-static __u32 machine_window;
-static __u32 machine_spans;
+/* Not static: clang would split it in two, and the kernel would refuse its type. */
+struct allowance machine_spans;
 
 static __always_inline __u64 *id_word(__u64 *ids, __u32 id)
 {
@@ -46,9 +46,11 @@ static __always_inline __u64 *id_word(__u64 *ids, __u32 id)
 #define id_add(ids, id) __sync_fetch_and_or(id_word(ids, id), 1ULL << (id) % 64)
 #define id_remove(ids, id) __sync_fetch_and_and(id_word(ids, id), ~(1ULL << (id) % 64))
 
+/* Once stopped, nothing changes: the collector takes the open spans from the map. */
 static __always_inline struct watch *watch_find(__u32 id)
 {
-	return id_is_in(watched_ids, id) ? bpf_map_lookup_elem(&watches, &id) : NULL;
+	return id_is_in(watched_ids, id) && !switches.stopped ? bpf_map_lookup_elem(&watches, &id) :
+								NULL;
 }
 
 static __always_inline struct watch *watch_get(__u32 id, __u32 slot_index, __u32 tid)
@@ -114,25 +116,11 @@ static __always_inline void watch_send_name(struct watch *watch, const struct ta
 	watch->sent_name[1] = copy[1];
 }
 
-/* The first of each window, and not a scattered few: those would beat with the thread's rhythm. */
 static __always_inline bool budget_allows_short_span(struct watch *watch, __u64 now_ns)
 {
-	const __u32 window = now_ns >> SPAN_WINDOW_SHIFT;
-
-	if (watch->window != window) {
-		watch->window = window;
-		watch->spans = 0;
-	}
-	if (watch->spans < SPANS_PER_THREAD) {
-		if ((int)(window - machine_window) > 0) {
-			machine_window = window;
-			machine_spans = 0;
-		}
-		watch->spans++;
-		if (__sync_fetch_and_add(&machine_spans, 1) < SPANS_PER_MACHINE)
-			return true;
-		watch->spans = SPANS_PER_THREAD;
-	}
+	if (allowance_take(&watch->short_spans, SPANS_PER_THREAD, now_ns) &&
+	    allowance_take(&machine_spans, SPANS_PER_MACHINE, now_ns))
+		return true;
 	if (!watch_status.fell_short[SHORT_OF_BUDGET])
 		watch_status.fell_short[SHORT_OF_BUDGET] = 1;
 	return false;
@@ -159,9 +147,6 @@ static __always_inline void watch_change(struct watch *watch, const struct task_
 {
 	const __u64 now_ns = bpf_ktime_get_ns();
 
-	/* Once stopped, the collector takes the open spans from the map. */
-	if (switches.stopped)
-		return;
 	if (fits)
 		watch_send_span(watch, task, now_ns);
 	watch->current = watch_pack(state, now_ns);
@@ -196,6 +181,8 @@ int BPF_PROG(on_switch, bool preempted, struct task_struct *previous, struct tas
 		watch_change(watch, previous,
 			     preempted ? WATCH_WAITING_FOR_CPU : state_off_cpu(previous),
 			     watch_state(watch->current) == WATCH_RUNNING);
+	if (watch && watch_is_sleep(watch_state(watch->current)))
+		sleep_begin(watch, previous);
 	watch = watch_find(next->pid);
 	if (watch)
 		watch_change(watch, next, WATCH_RUNNING,
@@ -207,11 +194,14 @@ SEC("tp_btf/sched_wakeup")
 int BPF_PROG(on_wakeup, struct task_struct *task)
 {
 	struct watch *watch = watch_find(task->pid);
-	const enum watch_state state = watch ? watch_state(watch->current) : WATCH_UNKNOWN;
+	const __u64 before = watch ? watch->current : 0;
 
 	/* A thread can be woken before it has gone to sleep. */
-	if (watch && state >= WATCH_ASLEEP && state <= WATCH_STOPPED)
-		watch_change(watch, task, WATCH_WAITING_FOR_CPU, true);
+	if (!watch || watch_state(before) < WATCH_ASLEEP || watch_state(before) > WATCH_STOPPED)
+		return 0;
+	watch_change(watch, task, WATCH_WAITING_FOR_CPU, true);
+	if (watch_is_sleep(watch_state(before)))
+		sleep_end(watch, watch_since(before));
 	return 0;
 }
 
@@ -242,7 +232,7 @@ __noinline int watch_end(__u32 kernel_tid)
 	struct thread_record end = { .time_ns = 0 };
 	struct watch *watch;
 
-	if (!settings.thread_states || switches.stopped)
+	if (!settings.thread_states)
 		return 0;
 	watch = watch_find(kernel_tid);
 	if (!watch)

@@ -24,10 +24,18 @@ enum watch_state {
 	WATCH_UNKNOWN = 7,
 };
 
+#define watch_is_sleep(state) ((state) == WATCH_ASLEEP || (state) == WATCH_IN_IO)
+
 /* A state and its start in one word, so that the collector never reads half a change. */
 #define watch_pack(state, since_ns) ((__u64)(since_ns) << 3 | (state))
 #define watch_state(packed) ((packed)&7)
 #define watch_since(packed) ((packed) >> 3)
+
+/* Counts what has been used in the latest window. */
+struct allowance {
+	__u32 window;
+	__u32 used;
+};
 
 /* A thread whose states are recorded. */
 struct watch {
@@ -36,12 +44,14 @@ struct watch {
 	__u64 sent_to_ns;
 	__u64 quiet_until_ns;
 	__u64 sent_name[TASK_NAME_SIZE / 8];
+	__u64 stack_ns; /* the start of the last sleep whose stack was taken */
+	struct allowance short_spans;
+	struct allowance sleep_stacks;
 	__u32 serial; /* of its process's slot */
-	__u32 window;
-	__u32 spans;	 /* short ones, in that window */
-	__u32 is_caller; /* of CUDA or markers; the probes then report its name and its end */
+	__u16 sleep_site;
+	__u16 is_caller; /* of CUDA or markers; the probes then report its name and its end */
 };
-_Static_assert(sizeof(struct watch) == 64, "layout");
+_Static_assert(sizeof(struct watch) == 80, "layout");
 
 /* The flags of the head are an enum watch_state. */
 struct state_record {

@@ -57,7 +57,7 @@ static bool watch_open_span(const struct programs *programs, const struct watch 
 	       programs->slots[watch->head.slot].serial == watch->serial;
 }
 
-int watches_open_spans(struct programs *programs, uint64_t end_ns, uint64_t age_ns,
+int watches_open_spans(const struct programs *programs, uint64_t end_ns, uint64_t age_ns,
 		       ring_visitor *visit, void *context)
 {
 	const int map = bpf_map__fd(programs->skeleton->maps.watches);

@@ -13,5 +13,5 @@ const struct watch_status *watches_status(const struct programs *programs);
 int watches_adopt_children(struct programs *programs);
 
 /* Visits an open_state_record, ending at @end_ns, of each span that has lasted @age_ns by then. */
-int watches_open_spans(struct programs *programs, uint64_t end_ns, uint64_t age_ns,
+int watches_open_spans(const struct programs *programs, uint64_t end_ns, uint64_t age_ns,
 		       ring_visitor *visit, void *context);

@@ -1,0 +1,213 @@
+#include "discover/python_build.h"
+
+#include <string.h>
+
+#include "base/vector.h"
+
+#define RELEASE_CANDIDATE 0xc /* layouts change until then */
+
+/* Before 3.13 a build says nothing of its layout. The tests check these against the headers. */
+static const struct python_build known_builds[] = {
+	{ .major = 3,
+	  .minor = 10,
+	  .entry = PYTHON_ENTRY_ALWAYS,
+	  .thread_id = 176,
+	  .thread_frame = 24,
+	  .thread_cframe = 48,
+	  .cframe_previous = 8,
+	  .frame_previous = 24,
+	  .frame_code = 32,
+	  .frame_instruction = 96,
+	  .code_name = 112,
+	  .code_file = 104,
+	  .code_table = 120,
+	  .code_first_line = 40,
+	  .text_ascii_size = 48,
+	  .text_compact_size = 72 },
+	{ .major = 3,
+	  .minor = 11,
+	  .entry = PYTHON_ENTRY_BY_FLAG,
+	  .thread_id = 152,
+	  .thread_cframe = 56,
+	  .cframe_frame = 8,
+	  .cframe_previous = 16,
+	  .frame_previous = 48,
+	  .frame_code = 32,
+	  .frame_instruction = 56,
+	  .frame_entry = 68,
+	  .code_name = 128,
+	  .code_file = 112,
+	  .code_table = 136,
+	  .code_first_line = 72,
+	  .code_instructions = 184,
+	  .text_ascii_size = 48,
+	  .text_compact_size = 72 },
+	{ .major = 3,
+	  .minor = 12,
+	  .entry = PYTHON_ENTRY_BY_FRAME,
+	  .entry_owner = 3,
+	  .thread_id = 136,
+	  .thread_cframe = 56,
+	  .cframe_previous = 8,
+	  .frame_previous = 8,
+	  .frame_instruction = 56,
+	  .frame_entry = 70,
+	  .code_name = 128,
+	  .code_file = 112,
+	  .code_table = 136,
+	  .code_first_line = 68,
+	  .code_instructions = 192,
+	  .text_ascii_size = 40,
+	  .text_compact_size = 56 },
+};
+
+/* Every build exports the stable ABI, so the newest of these that it has tells its version. */
+static const struct {
+	const char *function;
+	uint8_t since;
+} landmarks[] = {
+	{ "PyEval_EvalCode", 1 },	 { "PyModule_AddObjectRef", 10 },
+	{ "PyType_GetQualName", 11 },	 { "PyErr_GetRaisedException", 12 },
+	{ "PyEval_GetFrameLocals", 13 },
+};
+
+/* Where _Py_DebugOffsets has what we want, in words. */
+struct offsets_format {
+	uint8_t minor;
+	uint8_t thread; /* each of these is the first word of a group */
+	uint8_t frame;
+	uint8_t code;
+	uint8_t text;
+};
+
+static const struct offsets_format offsets_formats[] = {
+	{ 13, 19, 28, 34, 67 },
+	{ 14, 22, 31, 39, 77 },
+};
+
+#define OFFSETS_WORDS 81
+enum {
+	OFFSETS_VERSION = 1,
+	OFFSETS_FREE_THREADED
+};
+enum {
+	THREAD_FRAME = 4,
+	THREAD_ID
+};
+enum {
+	FRAME_PREVIOUS = 1,
+	FRAME_CODE,
+	FRAME_INSTRUCTION,
+	FRAME_OWNER = 5
+};
+enum {
+	CODE_FILE = 1,
+	CODE_QUALIFIED_NAME = 3,
+	CODE_TABLE,
+	CODE_FIRST_LINE,
+	CODE_INSTRUCTIONS = 9
+};
+enum {
+	TEXT_STATE = 1,
+	TEXT_LENGTH,
+	TEXT_ASCII_SIZE
+};
+
+/* The probes copy a frame as far as its owner, and a code object as far as its table. */
+static bool build_makes_sense(const struct python_build *build)
+{
+	return build->thread_frame && build->code_instructions &&
+	       build->frame_entry < PYTHON_HEAD_MAX && build->code_table < PYTHON_HEAD_MAX &&
+	       MAX(MAX(build->frame_previous, build->frame_code), build->frame_instruction) <
+		       build->frame_entry &&
+	       MAX(MAX(build->code_name, build->code_file), build->code_first_line) <
+		       build->code_table;
+}
+
+static void offsets_take(const uint64_t *words, const struct offsets_format *format,
+			 struct python_build *build)
+{
+	const uint64_t *thread = words + format->thread, *frame = words + format->frame;
+	const uint64_t *code = words + format->code, *text = words + format->text;
+	const struct python_build read = {
+		.major = build->major,
+		.minor = build->minor,
+		.entry = PYTHON_ENTRY_BY_FRAME,
+		.entry_owner = 3,
+		.thread_id = thread[THREAD_ID],
+		.thread_frame = thread[THREAD_FRAME],
+		.frame_previous = frame[FRAME_PREVIOUS],
+		.frame_code = frame[FRAME_CODE],
+		.frame_instruction = frame[FRAME_INSTRUCTION],
+		.frame_entry = frame[FRAME_OWNER],
+		.code_name = code[CODE_QUALIFIED_NAME],
+		.code_file = code[CODE_FILE],
+		.code_table = code[CODE_TABLE],
+		.code_first_line = code[CODE_FIRST_LINE],
+		.code_instructions = code[CODE_INSTRUCTIONS],
+		.text_ascii_size = text[TEXT_ASCII_SIZE],
+		/* The length and the address of its UTF-8. */
+		.text_compact_size = text[TEXT_ASCII_SIZE] + 2 * sizeof(uint64_t),
+	};
+
+	if (text[TEXT_STATE] == offsetof(struct python_text, state) &&
+	    text[TEXT_LENGTH] == offsetof(struct python_text, length) && build_makes_sense(&read))
+		*build = read;
+}
+
+/* The cookie is left out: the interpreter writes it only as it starts. */
+void python_build_from_offsets(const void *data, size_t size, struct python_build *build)
+{
+	uint64_t words[OFFSETS_WORDS] = {}, version;
+
+	memcpy(words, data, MIN(size, sizeof(words)));
+	version = words[OFFSETS_VERSION];
+	*build = (struct python_build){ .major = version >> 24,
+					.minor = version >> 16,
+					.is_free_threaded = words[OFFSETS_FREE_THREADED] == 1 };
+	if (build->major != 3 || words[OFFSETS_FREE_THREADED] ||
+	    (version >> 4 & 0xf) < RELEASE_CANDIDATE)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(offsets_formats); i++)
+		if (offsets_formats[i].minor == build->minor)
+			offsets_take(words, &offsets_formats[i], build);
+}
+
+static uint32_t landmark_match(const char *name, void *context)
+{
+	(void)context;
+	for (size_t i = 0; i < ARRAY_SIZE(landmarks); i++)
+		if (strcmp(name, landmarks[i].function) == 0)
+			return landmarks[i].since;
+	return 0;
+}
+
+static int landmark_found(uint32_t since, const struct elf_function *function, void *seen)
+{
+	(void)function;
+	*(uint32_t *)seen |= 1U << since;
+	return 0;
+}
+
+bool python_build_find(struct elf_file *file, const char *path, struct python_build *build)
+{
+	static const char *const prefixes[] = { "Py", NULL };
+	struct elf_section section;
+	char *runtime = elf_file_section(file, ".PyRuntime", &section);
+	uint32_t seen = 0, minor;
+
+	/* Before 3.10 there is no such section, and we only want to say so. */
+	if (runtime || strstr(basename(path), "python"))
+		elf_file_search(file, &(struct elf_search){ prefixes, landmark_match,
+							    landmark_found, &seen });
+	*build = (struct python_build){};
+	minor = seen ? 31 - __builtin_clz(seen) : 0;
+	for (size_t i = 0; runtime && i < ARRAY_SIZE(known_builds); i++)
+		if (known_builds[i].minor == minor)
+			*build = known_builds[i];
+	if (runtime && minor == 13)
+		python_build_from_offsets(runtime, section.size, build);
+	free(runtime);
+	/* An extension may define a newer function for itself, but never this one. */
+	return seen >> landmarks[0].since & 1;
+}

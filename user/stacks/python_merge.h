@@ -1,0 +1,13 @@
+/* Puts a thread's Python frames in the places of the interpreter's own in its native stack. */
+#pragma once
+
+#include "stacks/frames.h"
+#include "stacks/python_codes.h"
+
+/* Whether it is a frame of the C function that runs Python code. */
+bool python_is_evaluating(const struct frame *frame);
+
+/* 0, or -ENOMEM with @frames as they were. */
+int python_merge(struct python_codes *codes, const struct python_process *process,
+		 const struct python_frames *python, struct stack_table *table,
+		 struct frames *frames);
