@@ -143,6 +143,7 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 	if (slot) {
 		slot->parent = from->lineage ?: from->serial;
 		slot->sampled = from->sampled;
+		slot->python = from->python;
 	}
 	/*
 	 * Probes do not follow a fork. A child that borrows its parent's memory is about to exec.

@@ -1,15 +1,11 @@
 /* Copies the stacks of traced threads to a ring of their own, for the collector to unwind. */
+#include "python.bpf.h"
 #include "stacks.bpf.h"
 #include "x86_64_stacks.h"
 
 #define STACK_SIZE_MAX (STACK_PAGES_MAX * STACK_PAGE_SIZE)
 #define STACK_LENGTH_MAX (1ULL << 30) /* a top that is further away is another stack's */
 #define ANCESTORS_MAX 4
-
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 4096);
-} stack_ring SEC(".maps");
 
 /* Samples that found no room for their stacks, or none at all. */
 __u64 stacks_lost;
@@ -157,10 +153,14 @@ static __always_inline int stack_send(const struct stack_head *head, __u32 cause
 	const __u64 base = (call_stack_pointer(regs) - RED_ZONE_SIZE) & -(__u64)STACK_PAGE_SIZE;
 	const __u32 pages = stack_measure(base);
 	const __u64 room = room_for(pages);
+	struct python_walk *python = python_walk_begin(head->slot);
 	struct stack_record *record = bpf_ringbuf_reserve(&stack_ring, sizeof(*record) + room, 0);
 
-	if (!record)
+	if (!record) {
+		python_walk_end(python, NULL);
 		return -1;
+	}
+	python_walk_end(python, record);
 	/* One by one, as a page under a large buffer may never have been touched. */
 	for (__u64 at = 0; at < room; at += STACK_PAGE_SIZE) {
 		__u64 wanted = pages;

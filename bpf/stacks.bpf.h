@@ -9,6 +9,11 @@
 
 const volatile struct stack_settings stack_settings __weak = {};
 
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 4096);
+} stack_ring __weak SEC(".maps");
+
 /* Sends the stack of the current thread, whose process is in the slot at @index. */
 extern int stack_take(__u32 index, __u32 cause, __u64 time_ns, __u64 length_ns);
 

@@ -1,7 +1,7 @@
 /* What the BPF programs and the collector share about stacks. These records have a ring apart. */
 #pragma once
 
-#include <linux/types.h>
+#include "python_frames.h"
 
 #define STACK_PAGE_SIZE 4096
 #define STACK_PAGES_MAX 64
@@ -18,6 +18,7 @@ enum stack_cause {
 	STACK_SLEEP, /* kept by the collector for the STACK_WAKE that has its time */
 	STACK_CALL,
 	STACK_WAKE, /* a head alone */
+	STACK_PYTHON_CODE, /* no stack, but a python_code_record */
 };
 
 enum stack_flag {
@@ -57,6 +58,7 @@ struct stack_record {
 	__u64 vdso;
 	__u64 trampoline;
 	struct swapped_return returns[STACK_RETURNS_MAX];
+	struct python_frames python;
 };
 
 /* Calls of one class share a budget of stacks, in each thread. */

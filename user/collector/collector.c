@@ -381,6 +381,7 @@ static int collector_finish(struct collector *collector)
 	recorder_drain(collector->recorder);
 	trigger_heed(collector);
 	sampler_stop(collector->sampler);
+	sampler_settle(collector->sampler, end_ns);
 	recorder_drain_last(collector->recorder, end_ns);
 	missed = follower_missed(collector->follower);
 	follower_free(collector->follower);

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "collector/hold.h"
+#include "collector/python_intake.h"
 
 /* The last threads of a process may still be reporting their calls when it is marked as ended. */
 #define LAST_WORDS_MS 10
@@ -115,6 +116,8 @@ static void target_update(struct follower *follower, struct target *target)
 		(int64_t)__atomic_exchange_n(&slot->unheld_ns, 0, __ATOMIC_SEQ_CST);
 	const int found = prober_examine(follower->prober, target);
 
+	if (found >= 0)
+		python_note_mappings(follower->programs, target);
 	if (found > 0 && target_fears_returns(follower, target))
 		follower_drop_returns(follower, target);
 	if (found >= 0)

@@ -4,7 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "attach/watches.h"
 #include "base/clock.h"
+#include "collector/python_intake.h"
 #include "stacks/unwinder.h"
 
 #define KNOWLEDGE_BYTES_MAX (64 << 20) /* past this, places and stacks are learnt anew */
@@ -18,6 +20,7 @@ struct sleeper {
 	struct thread thread;
 	uint64_t from_ns;
 	struct stack *stack;
+	int64_t written_ns; /* a sleep that lasts is written in pieces */
 };
 
 struct sampled_process {
@@ -34,6 +37,7 @@ struct sample_intake {
 	struct recorder *recorder;
 	struct modules *modules;
 	struct unwinder *unwinder;
+	struct python_intake *python;
 	struct stack_table *table;
 	struct table processes; /* by serial */
 	struct frames frames;
@@ -57,9 +61,10 @@ struct sample_intake *sample_intake_new(const struct programs *programs, struct 
 		.modules = modules,
 		.unwinder = unwinder_new(
 			&(struct unwinder_options){ modules, complaint_note, recorder }),
+		.python = python_intake_new(programs, recorder),
 		.table = stack_table_new(),
 	};
-	if (intake->unwinder && intake->table)
+	if (intake->unwinder && intake->python && intake->table)
 		return intake;
 	sample_intake_free(intake);
 	return NULL;
@@ -82,6 +87,7 @@ void sample_intake_free(struct sample_intake *intake)
 		process_free(intake, entry->value);
 	table_clear(&intake->processes, NULL);
 	unwinder_free(intake->unwinder);
+	python_intake_free(intake->python);
 	stack_table_free(intake->table);
 	vector_free(&intake->frames.list);
 	free(intake);
@@ -165,6 +171,8 @@ static struct stack *stack_read(struct sample_intake *intake, struct sampled_pro
 		if (!result)
 			process->reread_after_ns = process->reread_wait_ns = 0;
 	}
+	if (result >= 0)
+		result = python_intake_merge(intake->python, record, intake->table, frames);
 	return result < 0 ? NULL : frames_keep(frames, intake->table);
 }
 
@@ -184,7 +192,7 @@ static void sleepers_prune(struct sampled_process *process)
 	process->sleepers_max = 2 * process->sleepers.count;
 }
 
-int sample_intake_take(const void *data, size_t size, void *context)
+static int stack_take(const void *data, size_t size, void *context)
 {
 	static const enum sample_cause causes[] = { [STACK_TIMER] = SAMPLE_TIMER,
 						    [STACK_SLEEP] = SAMPLE_SLEEP,
@@ -215,17 +223,58 @@ int sample_intake_take(const void *data, size_t size, void *context)
 	if (head->cause == STACK_SLEEP) {
 		sleeper = table_get_or_new(&process->sleepers, head->tid, sizeof(*sleeper));
 		if (sleeper)
-			*sleeper = (struct sleeper){ thread, head->time_ns, item.sample.stack };
+			*sleeper = (struct sleeper){ thread, head->time_ns, item.sample.stack,
+						     item.sample.time_ns };
 		return 0;
 	}
 	sleeper = head->cause == STACK_WAKE ? table_get(&process->sleepers, head->tid) : NULL;
 	if (sleeper && sleeper->from_ns == head->time_ns) {
 		thread = sleeper->thread;
 		item.sample.stack = sleeper->stack;
+		item.sample.time_ns = sleeper->written_ns;
+		item.sample.length_ns -= sleeper->written_ns - (int64_t)head->time_ns;
+		if (item.sample.length_ns <= 0)
+			return 0;
+		sleeper->written_ns += item.sample.length_ns;
 	}
 	recorder_add(intake->recorder, head->slot, head->serial, thread.name[0] ? &thread : NULL,
 		     &item);
 	return 0;
+}
+
+int sample_intake_take(const void *data, size_t size, void *context)
+{
+	struct sample_intake *intake = context;
+	const struct stack_head *head = data;
+
+	if (head->cause != STACK_PYTHON_CODE)
+		return stack_take(data, size, intake);
+	python_intake_take_code(intake->python, data, size);
+	return 0;
+}
+
+static int open_sleep_take(const void *data, size_t size, void *context)
+{
+	const struct state_record *span = data;
+	struct sample_intake *intake = context;
+	const struct stack_head head = { .cause = STACK_WAKE,
+					 .slot = span->head.slot,
+					 .serial = intake->programs->slots[span->head.slot].serial,
+					 .tid = span->head.tid,
+					 .time_ns = span->from_ns,
+					 .length_ns = span->to_ns - span->from_ns };
+	const struct sampled_process *process = table_get(&intake->processes, head.serial);
+	const struct sleeper *sleeper = process ? table_get(&process->sleepers, head.tid) : NULL;
+
+	(void)size;
+	if (sleeper && sleeper->from_ns == head.time_ns)
+		stack_take(&head, sizeof(head), intake);
+	return 0;
+}
+
+void sample_intake_settle(struct sample_intake *intake, int64_t time_ns)
+{
+	watches_open_spans(intake->programs, time_ns, LONG_SPAN_NS, open_sleep_take, intake);
 }
 
 void sample_intake_tidy(struct sample_intake *intake, int64_t time_ns)
@@ -248,6 +297,7 @@ void sample_intake_tidy(struct sample_intake *intake, int64_t time_ns)
 		}
 	}
 	unwinder_tidy(intake->unwinder, fresh);
+	python_intake_tidy(intake->python, time_ns, fresh);
 	if (fresh) {
 		stack_table_free(intake->table);
 		intake->table = fresh;

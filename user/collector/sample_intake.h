@@ -18,5 +18,8 @@ int sample_intake_take(const void *data, size_t size, void *intake);
 void sample_intake_map(struct sample_intake *intake, uint32_t serial, struct code_map *map);
 void sample_intake_forget(struct sample_intake *intake, uint32_t serial);
 
+/* Writes the sleeps that still go on, as far as @time_ns. */
+void sample_intake_settle(struct sample_intake *intake, int64_t time_ns);
+
 /* Keeps its memory bounded. Every sample from before @time_ns has been taken. */
 void sample_intake_tidy(struct sample_intake *intake, int64_t time_ns);

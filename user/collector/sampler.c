@@ -23,6 +23,7 @@ struct process_news {
 typedef VECTOR(struct process_news) news_list;
 
 struct sampler {
+	const struct switches *switches;
 	struct recorder *recorder;
 	struct stack_source *source;
 	struct backlog *backlog;
@@ -45,6 +46,7 @@ int sampler_new(struct programs *programs, struct recorder *recorder, struct sam
 	if (!sampler)
 		return -ENOMEM;
 	pthread_mutex_init(&sampler->lock, NULL);
+	sampler->switches = programs->switches;
 	sampler->recorder = recorder;
 	sampler->source = stack_source_new(programs);
 	if (sampler->source)
@@ -116,6 +118,8 @@ static void *sampler_run(void *context)
 				      "samples have none. Lower the rate with --stacks.");
 		}
 		if (clock_now() - tidied_ns >= TIDY_EVERY_NS) {
+			if (!sampler->switches->stopped)
+				sample_intake_settle(sampler->intake, clock_now());
 			sample_intake_tidy(sampler->intake, tidied_ns - TIDY_EVERY_NS);
 			tidied_ns = clock_now();
 		}
@@ -152,6 +156,12 @@ void sampler_stop(struct sampler *sampler)
 	if (stack_source_lost(sampler->source))
 		recorder_note(sampler->recorder, "stacks lost: %s.",
 			      text_count(stack_source_lost(sampler->source)).text);
+}
+
+void sampler_settle(struct sampler *sampler, int64_t end_ns)
+{
+	if (sampler)
+		sample_intake_settle(sampler->intake, end_ns);
 }
 
 static void news_give(struct sampler *sampler, struct process_news *news)

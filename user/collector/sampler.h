@@ -16,6 +16,8 @@ void sampler_free(struct sampler *sampler);
 int sampler_start(struct sampler *sampler);
 /* Takes what is left once the programs are stopped, and notes what was lost. */
 void sampler_stop(struct sampler *sampler);
+/* After that, writes the sleeps that the end of the trace has cut short. */
+void sampler_settle(struct sampler *sampler, int64_t end_ns);
 
 /* The rest is for the follower. This opens what the target has mapped, while it still lives. */
 void sampler_note_mappings(struct sampler *sampler, const struct target *target);

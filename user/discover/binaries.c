@@ -41,6 +41,8 @@ static void binary_examine(struct binary *binary, const struct call_selection *s
 			cuda_sites_find(binary->elf, binary->descriptor, selection, &binary->cuda);
 	if (binary->error)
 		binary->cuda.sites.count = 0;
+	binary->is_python =
+		binary->elf && python_build_find(binary->elf, binary->path, &binary->python);
 	/* Code from a JIT compiler, or for another machine, is nothing to complain of. */
 	if (binary->error == -ENOEXEC && !binary->elf)
 		binary->error = 0;

@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "discover/cuda_sites.h"
 #include "discover/file_identity.h"
+#include "discover/python_build.h"
 
 struct binary {
 	struct file_identity identity;
@@ -11,6 +12,8 @@ struct binary {
 	int error;	/* why it could not be examined, or 0 */
 	int descriptor; /* open if it has sites, or has been asked for a name */
 	struct cuda_sites cuda;
+	bool is_python;
+	struct python_build python;
 	struct elf_file *elf;
 	struct binary *next; /* with the same hash */
 
