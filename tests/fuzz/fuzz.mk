@@ -10,11 +10,8 @@ FUZZ_RUNS_drm_fdinfo := 20000
 FUZZ_RUNS_elf := 5000
 FUZZ_RUNS_marker_sites := 3000
 FUZZ_RUNS_proc_text := 50000
-<<<<<<< Updated upstream
 FUZZ_RUNS_view := 2000
-=======
 FUZZ_RUNS_stack_walk := 20000
->>>>>>> Stashed changes
 
 SANITIZERS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_OBJECTS := $(patsubst %.c,$(FUZZ)/objects/%.o,tests/fuzz/target.c tests/fuzz/forge.c \
