@@ -319,6 +319,13 @@ int BPF_PROG(on_job_exit, struct task_struct *task)
 	return 0;
 }
 
+/* The field is an int in some kernels and a byte in others. */
+static __always_inline bool is_on_cpu(const struct task_struct *task)
+{
+	/* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): in libbpf */
+	return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
 /* The collector runs this over all tasks after a new job, for the children that it had already. */
 SEC("iter/task")
 int adopt_children(struct bpf_iter__task *ctx)
@@ -332,7 +339,7 @@ int adopt_children(struct bpf_iter__task *ctx)
 	watch = watch_adopt(task);
 	if (!watch)
 		return 0;
-	watch_start(watch, task->on_cpu ? WATCH_RUNNING : state_off_cpu(task));
+	watch_start(watch, is_on_cpu(task) ? WATCH_RUNNING : state_off_cpu(task));
 	/* Its exit may have looked for the watch just before it was there. */
 	id = task->pid;
 	if (*(volatile unsigned int *)&task->flags & PF_EXITING) {
