@@ -286,42 +286,30 @@ __noinline int python_walk_run(struct python_walk *walk)
 	return 0;
 }
 
-/*
- * Reads the frames of the current thread, whose process is in the slot at @index. This comes before
- * the stack's record is reserved, so that its code objects are ahead of it in the ring.
- */
-static __always_inline struct python_walk *python_walk_begin(__u32 index)
+/* Reads the frames of the current thread, whose process is in @slot, into @walk->out. */
+static __always_inline void python_walk(struct python_walk *walk, const struct process_slot *slot)
 {
-	const struct process_slot *slot = bpf_map_lookup_elem(&slots, &index);
-	struct python_walk *walk =
-		slot && slot->python ? bpf_ringbuf_reserve(&stack_ring, sizeof(*walk), 0) : NULL;
-
-	if (!walk)
-		return NULL;
 	walk->serial = slot->serial;
 	walk->out.count = 0;
 	walk->out.build = slot->python;
 	walk->out.is_whole = 0;
 	walk->out.time_ns = bpf_ktime_get_ns();
 	python_walk_run(walk);
-	return walk;
 }
 
-/* Gives the frames to @record, and the walk back to the ring. Either may be NULL. */
-static __always_inline void python_walk_end(struct python_walk *walk, struct stack_record *record)
+/* @from is NULL for a process that runs no Python. */
+static __always_inline void python_frames_copy(struct python_frames *to,
+					       const struct python_frames *from)
 {
 	__u64 count;
 
-	if (record)
-		record->python.build = 0;
-	if (!walk)
+	to->build = 0;
+	if (!from)
 		return;
-	count = walk->out.count;
+	count = from->count;
 	barrier_var(count);
-	if (record && count <= PYTHON_DEPTH_MAX)
-		bpf_probe_read_kernel(&record->python,
-				      offsetof(struct python_frames, frames) +
-					      count * sizeof(struct python_frame),
-				      &walk->out);
-	bpf_ringbuf_discard(walk, BPF_RB_NO_WAKEUP);
+	if (count <= PYTHON_DEPTH_MAX)
+		bpf_probe_read_kernel(
+			to, offsetof(struct python_frames, frames) + count * sizeof(to->frames[0]),
+			from);
 }

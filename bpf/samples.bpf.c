@@ -146,21 +146,22 @@ static __always_inline __u64 room_for(__u32 pages)
 	return room * STACK_PAGE_SIZE;
 }
 
-static __always_inline int stack_send(const struct stack_head *head, __u32 cause, __u64 used)
+__noinline int stack_send(const struct stack_head *head, __u32 cause, __u64 used,
+			  const struct python_frames *python)
 {
 	const struct pt_regs *regs =
 		(const struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
 	const __u64 base = (call_stack_pointer(regs) - RED_ZONE_SIZE) & -(__u64)STACK_PAGE_SIZE;
 	const __u32 pages = stack_measure(base);
 	const __u64 room = room_for(pages);
-	struct python_walk *python = python_walk_begin(head->slot);
-	struct stack_record *record = bpf_ringbuf_reserve(&stack_ring, sizeof(*record) + room, 0);
+	struct stack_record *record;
 
-	if (!record) {
-		python_walk_end(python, NULL);
+	if (!head)
 		return -1;
-	}
-	python_walk_end(python, record);
+	record = bpf_ringbuf_reserve(&stack_ring, sizeof(*record) + room, 0);
+	if (!record)
+		return -1;
+	python_frames_copy(&record->python, python);
 	/* One by one, as a page under a large buffer may never have been touched. */
 	for (__u64 at = 0; at < room; at += STACK_PAGE_SIZE) {
 		__u64 wanted = pages;
@@ -180,6 +181,27 @@ static __always_inline int stack_send(const struct stack_head *head, __u32 cause
 	return 0;
 }
 
+/*
+ * Python's frames are read first, so that their code objects are ahead of the stack in the ring.
+ * Linux 6.1 loses track of a reserved record that is tested twice.
+ */
+static __always_inline int stack_send_merged(const struct stack_head *head, __u32 cause, __u64 used,
+					     const struct process_slot *slot)
+{
+	struct python_walk *walk;
+	int error;
+
+	if (!slot->python)
+		return stack_send(head, cause, used, NULL);
+	walk = bpf_ringbuf_reserve(&stack_ring, sizeof(*walk), 0);
+	if (!walk)
+		return -1;
+	python_walk(walk, slot);
+	error = stack_send(head, cause, used, &walk->out);
+	bpf_ringbuf_discard(walk, BPF_RB_NO_WAKEUP);
+	return error;
+}
+
 __noinline int stack_take(__u32 index, __u32 cause, __u64 time_ns, __u64 length_ns)
 {
 	const struct task_struct *task = bpf_get_current_task_btf();
@@ -197,7 +219,8 @@ __noinline int stack_take(__u32 index, __u32 cause, __u64 time_ns, __u64 length_
 	/* In an exec, the registers are the old program's and the memory may be the new one's. */
 	if (!BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) {
 		/* The last eighth is for heads, so that the time of a lost stack still counts. */
-		if (used < stack_settings.ring_size / 8 * 7 && !stack_send(&head, cause, used))
+		if (used < stack_settings.ring_size / 8 * 7 &&
+		    !stack_send_merged(&head, cause, used, slot))
 			return 0;
 		__sync_fetch_and_add(&stacks_lost, 1);
 	}
