@@ -79,6 +79,16 @@ __noinline int call_abandon(struct thread_state *thread, __u64 end_ns)
 	return call_send(bpf_get_current_task_btf(), thread, end_ns);
 }
 
+/*
+ * The helper that may sleep is the quicker by far. It is for the stack alone, which the call is
+ * about to use: other memory may be the GPU's, and a fault would move it.
+ */
+static __always_inline long stack_read(void *to, __u32 size, __u64 from)
+{
+	return settings.may_sleep ? bpf_copy_from_user(to, size, (const void *)from) :
+				    bpf_probe_read_user(to, size, (const void *)from);
+}
+
 static __always_inline void call_read_arguments(const struct pt_regs *regs,
 						struct thread_state *thread,
 						const volatile struct call_plan *plan)
@@ -93,8 +103,7 @@ static __always_inline void call_read_arguments(const struct pt_regs *regs,
 	call_registers(regs, thread->frame);
 	barrier_var(stack_size);
 	if (stack_size <= sizeof(words) && plan->stack_size) {
-		if (bpf_probe_read_user(words, stack_size,
-					(const void *)call_stack_arguments(regs)))
+		if (stack_read(words, stack_size, call_stack_arguments(regs)))
 			call->head.flags |= RECORD_NO_STACK;
 		__builtin_memcpy(&thread->frame[FRAME_REGISTERS], words, sizeof(words));
 	}
@@ -121,8 +130,7 @@ static __always_inline bool call_is_inside(const struct pt_regs *regs,
 	__u64 return_address;
 
 	return call_stack_pointer(regs) <= thread->entry.stack_pointer &&
-	       !bpf_probe_read_user(&return_address, sizeof(return_address),
-				    (const void *)thread->entry.stack_pointer) &&
+	       !stack_read(&return_address, sizeof(return_address), thread->entry.stack_pointer) &&
 	       return_address == hit_trampoline();
 }
 

@@ -254,7 +254,8 @@ struct settings {
 	__u8 in_cgroup_only;
 	__u8 has_phases; /* on functions */
 	__u8 thread_states;
-	__u8 padding[2];
+	__u8 may_sleep; /* the program for calls */
+	__u8 padding;
 };
 _Static_assert(sizeof(struct settings) == 40, "layout");
 

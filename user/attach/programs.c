@@ -60,11 +60,16 @@ static int programs_configure(struct programs *programs)
 		.initial_namespace = namespace.st_ino == INITIAL_PID_NAMESPACE,
 		.in_cgroup_only = options->in_cgroup_only,
 		.has_phases = options->has_phases,
+		/* A program that may sleep may have no array of cgroups. */
+		.may_sleep = options->method == ATTACH_SESSION && !options->in_cgroup_only,
 		.sites_by_offset = options->method == ATTACH_TRACEFS,
 	};
 	stack_source_configure(programs);
 	watches_configure(programs);
 	bpf_program__set_autoload(skeleton->progs.on_cgroup_move, options->in_cgroup_only);
+	bpf_map__set_autocreate(skeleton->maps.scope, options->in_cgroup_only);
+	if (skeleton->rodata->settings.may_sleep)
+		bpf_program__set_flags(skeleton->progs.on_session, BPF_F_SLEEPABLE);
 	for (size_t i = 0; i < call_row_count; i++)
 		plan_from_row(&call_rows[i], &skeleton->rodata->plans[i]);
 	for (unsigned int i = 0; i < options->ring_count; i++)
