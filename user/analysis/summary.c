@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "analysis/idle_findings.h"
-#include "base/result_names.h"
 
 #define NOTES_MAX 1000
 #define NEAR_MAX 65536
@@ -148,9 +147,7 @@ static int add_failure(struct process_summary *process, const struct call *call)
 {
 	struct failure_total *total;
 
-	/* "Not ready" is an answer, and no failure. */
-	if (!call->result ||
-	    call->result == (call->kind->api == API_NCCL ? NCCL_IN_PROGRESS : RESULT_NOT_READY))
+	if (!call_failed(call))
 		return 0;
 	total = entry_for(process, &process->failures, PLACE_OF_FAILURE,
 			  (uint64_t)call->kind->index << 32 | (uint32_t)call->result,
@@ -352,6 +349,19 @@ static int add_reading(struct summary *summary, const struct item *item)
 					 &item->reading, from_ns, to_ns);
 	return counter_stats_add(&summary->device_counters, &item->reading, from_ns, to_ns) ?:
 		       throttling_add(&summary->throttling, &item->reading, from_ns, to_ns);
+}
+
+static int leaks_offer(struct summary *summary)
+{
+	int error = 0;
+
+	for (size_t i = 0; !error && i < summary->processes.count; i++) {
+		const struct process_summary *process = summary->processes.items[i];
+
+		error = memory_use_offer_findings(&process->memory, &process->process,
+						  &summary->findings);
+	}
+	return error;
 }
 
 static int devices_finish(struct summary *summary)
@@ -561,6 +571,7 @@ int summary_new(struct capture_reader *reader, struct summary **result)
 	error = error ?: lateness_find(summary, &summary->lateness);
 	error = error ?: idle_findings_offer(summary);
 	error = error ?: lateness_offer_finding(&summary->lateness, &summary->findings);
+	error = error ?: leaks_offer(summary);
 	error = error ?: devices_finish(summary);
 	findings_rank(&summary->findings);
 	if (error)

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "activity.h"
+#include "base/result_names.h"
 #include "call_table.h"
 #include "capture/definition.h"
 #include "capture/readings.h"
@@ -125,6 +126,13 @@ static inline void call_set(struct call *call, enum call_field field, uint64_t v
 static inline bool call_succeeded(const struct call *call)
 {
 	return !call->result && !(call->flags & CALL_UNFINISHED);
+}
+
+/* "Not ready" is an answer, and no failure. */
+static inline bool call_failed(const struct call *call)
+{
+	return call->result &&
+	       call->result != (call->kind->api == API_NCCL ? NCCL_IN_PROGRESS : RESULT_NOT_READY);
 }
 
 static inline bool call_synchronises(const struct call *call)

@@ -65,6 +65,10 @@ int store_new(const struct store_options *options, struct store **result)
 	if (!store)
 		return log_errno("cannot start the capture");
 	*store = (struct store){ .options = *options };
+	if (!options->stem) {
+		*result = store;
+		return 0;
+	}
 	store->options.keep_bytes = options->keep_bytes	     ?:
 					    options->last_ns ? KEEP_WINDOW_DEFAULT :
 							       KEEP_PARTS_DEFAULT;
@@ -220,6 +224,8 @@ int store_take(const struct chunk_header *chunk, void *context)
 {
 	struct store *store = context;
 
+	if (!store->options.stem)
+		return 0;
 	return store->options.last_ns ? window_take(store, chunk) : file_take(store, chunk);
 }
 

@@ -5,8 +5,8 @@
 #include "capture/writer.h"
 
 struct store_options {
-	const char *
-		stem; /* STEM.bgt is the capture; parts and snapshots are STEM.0001.bgt and so on */
+	/* STEM.bgt is the capture; parts and snapshots are STEM.0001.bgt. NULL keeps nothing. */
+	const char *stem;
 	bool replace;
 	uint64_t last_ns; /* keep only this much, in memory */
 	uint64_t rotate_bytes;

@@ -37,6 +37,7 @@ struct target {
 	uint32_t kernels_named;
 	struct marker_state *markers;
 	struct activity_state *activities;
+	struct target_tally *tally;
 	int64_t early_coverage_ns; /* kept like @early_gap */
 	int64_t paused_until_ns;   /* how far its gap between windows has been written */
 	uint64_t cost_ns;	   /* of its probes, since the pacer last asked */

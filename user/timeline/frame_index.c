@@ -107,13 +107,10 @@ static int frame_compare(const void *left, const void *right)
 
 static int series_compare(const void *left, const void *right)
 {
-	static const int ranks[SOURCE_COUNT] = {
-		[SOURCE_ITT] = 1, [SOURCE_PRESENT] = 2, [SOURCE_INFERRED] = 3
-	};
 	const struct frame_series *a = *(void *const *)left, *b = *(void *const *)right;
 
-	if (ranks[a->source] != ranks[b->source])
-		return COMPARE(ranks[a->source], ranks[b->source]);
+	if (frame_source_rank(a->source) != frame_source_rank(b->source))
+		return COMPARE(frame_source_rank(a->source), frame_source_rank(b->source));
 	return COMPARE(b->total_ns, a->total_ns) ?: strcmp(a->name, b->name);
 }
 

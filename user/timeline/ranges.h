@@ -27,6 +27,16 @@ struct range {
 	bool recurses; /* it lies inside the same phase */
 };
 
+/* Of a process's series of frames, the main one is among those of the lowest rank. */
+static inline int frame_source_rank(enum marker_source source)
+{
+	static const int ranks[SOURCE_COUNT] = {
+		[SOURCE_ITT] = 1, [SOURCE_PRESENT] = 2, [SOURCE_INFERRED] = 3
+	};
+
+	return ranks[source];
+}
+
 /* An error stops the pairing. No pointer outlives the call, but those to phases. All optional. */
 struct range_sink {
 	int (*phase)(void *context, const struct process *process, const struct range *range);
