@@ -93,6 +93,10 @@ struct cred {
 	kuid_t euid;
 };
 
+struct linux_binprm {
+	unsigned int interp_flags;
+};
+
 struct return_instance {
 	unsigned long stack;
 	unsigned long orig_ret_vaddr;

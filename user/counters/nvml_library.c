@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/privileges.h"
 #include "counters/sysfs.h"
 
 #define LIBRARY_NAME "libnvidia-ml.so.1"
@@ -43,9 +44,12 @@ static bool all_gpus_sleep(void)
 
 static int library_load(struct nvml *nvml, struct source_pass *pass)
 {
-	void *library = dlopen(LIBRARY_NAME, RTLD_NOW);
 	const bool is_expected = !access("/proc/driver/nvidia/version", F_OK);
+	void *library;
 
+	/* Under --sudo it is to show what the user's own nvidia-smi would. */
+	privileges_drop();
+	library = dlopen(LIBRARY_NAME, RTLD_NOW);
 	if (!library) {
 		source_say(pass, "%s%s", dlerror(),
 			   is_expected ? "; if it is elsewhere, set LD_LIBRARY_PATH" : "");
