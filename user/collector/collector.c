@@ -54,6 +54,7 @@ struct collector {
 	struct injector *injector;
 	struct pacer *pacer;
 	struct counters *counters;
+	struct watcher *watcher;
 };
 
 /* With no return probes, an inner call cannot be told from a second one: keep to one API. */
@@ -124,7 +125,8 @@ static int capture_start(struct collector *collector)
 	if (collector->writer && collector->actions && collector->trigger)
 		collector->recorder = recorder_new(&(struct recorder_options){
 			collector->programs, collector->writer, collector->actions,
-			options->patterns, options->kernels_agent != NULL, collector->trigger });
+			options->patterns, options->kernels_agent != NULL, collector->trigger,
+			&options->counters, options->watch.run != NULL });
 	return collector->recorder ? 0 : -ENOMEM;
 }
 
@@ -229,6 +231,11 @@ static int collector_start(struct collector *collector)
 	collector->deadline_ns = options->duration_ns ?
 					 collector->began_ns + (int64_t)options->duration_ns :
 					 INT64_MAX;
+	if (options->watch.run) {
+		collector->watcher = watcher_new(&options->watch, collector->recorder);
+		if (!collector->watcher)
+			return log_error(-EAGAIN, "cannot start a thread.");
+	}
 	return options->launch ? launch_start(options->launch) : 0;
 }
 
@@ -302,6 +309,12 @@ static int signal_take(struct collector *collector)
 	return signal.ssi_code == SI_KERNEL ? END_BY_TERMINAL : END_BY_SIGNAL;
 }
 
+/* It would garble what a command, or `top`, writes to the same terminal. */
+static bool has_progress_line(const struct collector_options *options)
+{
+	return !options->launch && !options->watch.prints && isatty(STDERR_FILENO);
+}
+
 static void progress_show(struct collector *collector, int64_t now_ns)
 {
 	const struct recorder_totals totals = recorder_totals(collector->recorder);
@@ -314,8 +327,7 @@ static void progress_show(struct collector *collector, int64_t now_ns)
 	if (launch)
 		collector->command_ended +=
 			launch_ended(launch, false, &status) && collector->command_ended < 2;
-	/* It would garble what a command writes to the same terminal. */
-	if (!launch && isatty(STDERR_FILENO))
+	if (has_progress_line(collector->options))
 		fprintf(stderr, "\r%d s: %s calls by %s process%s, %s lost\033[K",
 			(int)((now_ns - collector->began_ns) / SECOND),
 			text_count(totals.calls).text, text_count(totals.processes).text,
@@ -376,7 +388,7 @@ static int collector_finish(struct collector *collector)
 	follower_stop(collector->follower);
 	/* This also waits for the programs that are still running. */
 	links_wait(collector->links);
-	if (!collector->options->launch && isatty(STDERR_FILENO))
+	if (has_progress_line(collector->options))
 		fputs("\r\033[K", stderr);
 	recorder_drain(collector->recorder);
 	trigger_heed(collector);
@@ -402,6 +414,7 @@ static void collector_clear(struct collector *collector)
 	sampler_free(collector->sampler);
 	hold_guardian_free(collector->guardian);
 	prober_free(collector->prober);
+	watcher_free(collector->watcher);
 	recorder_free(collector->recorder);
 	trigger_free(collector->trigger);
 	marker_actions_free(collector->actions);

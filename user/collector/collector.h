@@ -6,6 +6,7 @@
 #include "collector/pacer.h"
 #include "collector/store.h"
 #include "collector/trigger.h"
+#include "collector/watcher.h"
 #include "counters/selection.h"
 #include "discover/cgroup.h"
 #include "discover/cuda_sites.h"
@@ -27,6 +28,7 @@ struct collector_options {
 	uint64_t duration_ns;	  /* 0 for no limit */
 	struct pacing pacing;
 	struct counter_selection counters;
+	struct watch watch;
 	enum attach_method best_method;
 	bool entry_only;
 	unsigned int stacks_hz;	 /* 0 for no stacks */

@@ -30,7 +30,9 @@ int intake_begin(struct intake *intake, const struct recorder_options *options)
 	intake->decoding = (struct marker_decoding){ .actions = options->actions,
 						     .patterns = options->patterns };
 	intake->kinds = call_kinds_new();
-	return intake->kinds ? 0 : -ENOMEM;
+	if (!intake->kinds)
+		return -ENOMEM;
+	return tallies_new(intake, options->counters, options->is_watched, &intake->tallies);
 }
 
 void intake_clear(struct intake *intake)
@@ -39,6 +41,7 @@ void intake_clear(struct intake *intake)
 		free(*note);
 	vector_free(&intake->notes);
 	vector_free(&intake->callers);
+	tallies_free(intake->tallies);
 	free(intake->kinds);
 }
 
@@ -67,12 +70,18 @@ struct target *intake_target(struct intake *intake, uint32_t index)
 	return intake->targets[index] = target;
 }
 
-/* Shows the trigger an item of this type and content. */
-#define trigger_show(intake, target, ...)                                                        \
-	((intake)->trigger ?                                                                     \
-		 trigger_observe((intake)->trigger,                                              \
-				 &(struct item){ .process = &(target)->process, __VA_ARGS__ }) : \
-		 0)
+#define ITEM_OF(target, ...) (&(struct item){ .process = &(target)->process, __VA_ARGS__ })
+
+static int trigger_show(const struct intake *intake, const struct item *item)
+{
+	return intake->trigger ? trigger_observe(intake->trigger, item) : 0;
+}
+
+/* To all that follows the trace as it happens. */
+static int item_show(const struct intake *intake, struct target *target, const struct item *item)
+{
+	return trigger_show(intake, item) ?: tallies_observe(intake->tallies, target, item);
+}
 
 /* The lineage of the parent of a process whose birth we did not see. */
 static uint32_t parent_find(const struct programs *programs, const struct target *target)
@@ -120,7 +129,7 @@ int intake_add_gap(struct intake *intake, struct target *target, const struct ga
 		((struct traced_thread *)entry->value)->marker_text.count = 0;
 	return target_introduce(intake, target)					?:
 		       capture_write_gap(intake->writer, &target->process, gap) ?:
-		       trigger_show(intake, target, .type = ITEM_GAP, .gap = *gap);
+		       item_show(intake, target, ITEM_OF(target, .type = ITEM_GAP, .gap = *gap));
 }
 
 static int loss_write(struct intake *intake, struct target *target, const struct loss *loss)
@@ -175,8 +184,10 @@ static int call_take(struct intake *intake, struct target *target, struct traced
 		error = capture_write_call(intake->writer, &target->process, &thread->thread,
 					   &call);
 	if (!error && intake->watches_calls)
-		error = trigger_show(intake, target, .type = call_item_type(&call),
-				     .tid = thread->thread.tid, .call = call);
+		error = trigger_show(intake, ITEM_OF(target, .type = call_item_type(&call),
+						     .tid = thread->thread.tid, .call = call));
+	if (!error && intake->tallies)
+		error = tallies_add_call(intake->tallies, target, &thread->thread, &call);
 	intake->totals.calls += !error;
 	target->cost_ns += error ? 0 : call_cost(&intake->info, &call);
 	if (error || target->has_called)
@@ -225,8 +236,9 @@ static int marker_take(const struct marker *marker, void *context)
 		error = capture_write_marker(intake->writer, &owner->target->process, owner->thread,
 					     marker);
 	return error ?:
-		       trigger_show(intake, owner->target, .type = ITEM_MARKER,
-				    .tid = owner->thread->tid, .marker = *marker);
+		       item_show(intake, owner->target,
+				 ITEM_OF(owner->target, .type = ITEM_MARKER,
+					 .tid = owner->thread->tid, .marker = *marker));
 }
 
 static int activity_take(const struct activity *activity, void *context)
@@ -297,8 +309,9 @@ static int thread_end(struct intake *intake, struct target *target, uint32_t tid
 		return 0;
 	error = capture_write_thread_end(intake->writer, &target->process, tid, end_ns);
 	return error ?:
-		       trigger_show(intake, target, .type = ITEM_THREAD_END, .tid = tid,
-				    .end_ns = end_ns);
+		       item_show(intake, target,
+				 ITEM_OF(target, .type = ITEM_THREAD_END, .tid = tid,
+					 .end_ns = end_ns));
 }
 
 int intake_take(const void *data, size_t size, void *context)
@@ -419,15 +432,18 @@ void intake_end_target(struct intake *intake, struct target *target)
 {
 	const int64_t end_ns = (int64_t)target->slot->ended_ns;
 	const uint32_t index = target->slot - intake->programs->slots;
+	int error;
 
 	intake->error = intake->error ?: intake_collect_loss(intake, target);
 	if (!intake->error)
 		intake->error = activities_finish(ACTIVITY_SINK(intake, target), target);
+	error = tallies_end_target(intake->tallies, target);
+	intake->error = intake->error ?: error;
 	if (target->process.definition.segment && end_ns && !intake->error)
 		intake->error =
 			capture_write_process_end(intake->writer, &target->process, end_ns, false);
 	if (target_is_written(target) &&
-	    trigger_show(intake, target, .type = ITEM_PROCESS_END, .end_ns = end_ns))
+	    trigger_show(intake, ITEM_OF(target, .type = ITEM_PROCESS_END, .end_ns = end_ns)))
 		intake->error = -ENOMEM;
 	intake->totals.agentless += intake->kernels && target->has_called && !target->excused &&
 				    !activities_were_heard(target);

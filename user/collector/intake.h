@@ -4,11 +4,13 @@
 #include "collector/markers.h"
 #include "collector/recorder.h"
 #include "collector/states.h"
+#include "collector/tallies.h"
 
 struct intake {
 	struct programs *programs;
 	struct capture_writer *writer;
 	struct trigger *trigger;
+	struct tallies *tallies; /* NULL if nothing needs them */
 	struct capture_info info;
 	struct marker_decoding decoding;
 	struct call_kind *kinds;

@@ -26,7 +26,7 @@ struct recorder *recorder_new(const struct recorder_options *options)
 	struct recorder *recorder = calloc(1, sizeof(*recorder));
 
 	if (!recorder || intake_begin(&recorder->intake, options)) {
-		free(recorder);
+		recorder_free(recorder);
 		return NULL;
 	}
 	pthread_mutex_init(&recorder->lock, NULL);
@@ -57,11 +57,16 @@ static void rings_drain(struct recorder *recorder, bool patient)
 
 int recorder_drain(struct recorder *recorder)
 {
+	struct intake *intake = &recorder->intake;
+	int64_t seen_ns;
 	int error;
 
 	pthread_mutex_lock(&recorder->lock);
 	rings_drain(recorder, true);
-	error = recorder->intake.error = recorder->intake.error ?: states_adopt(&recorder->intake);
+	seen_ns =
+		MIN(MIN(intake->patient_after_ns, intake->end_ns), intake->paused_ns ?: INT64_MAX);
+	error = intake->error ?: states_adopt(intake) ?: tallies_advance(intake->tallies, seen_ns);
+	intake->error = error;
 	pthread_mutex_unlock(&recorder->lock);
 	return error;
 }
@@ -95,6 +100,7 @@ static int losses_collect(struct recorder *recorder)
 int recorder_snapshot(struct recorder *recorder, int (*save)(void *context), void *context)
 {
 	struct recorder_totals totals;
+	struct tallies *tallies;
 	struct trigger *trigger;
 	int64_t now_ns;
 	int error;
@@ -107,7 +113,9 @@ int recorder_snapshot(struct recorder *recorder, int (*save)(void *context), voi
 	/* The open calls will be recorded when they return, so here they must leave no mark. */
 	totals = recorder->intake.totals;
 	trigger = recorder->intake.trigger;
+	tallies = recorder->intake.tallies;
 	recorder->intake.trigger = NULL;
+	recorder->intake.tallies = NULL;
 	recorder->intake.error =
 		recorder->intake.error ?: capture_writer_flush(recorder->intake.writer, now_ns, 0);
 	if (!recorder->intake.error)
@@ -117,6 +125,7 @@ int recorder_snapshot(struct recorder *recorder, int (*save)(void *context), voi
 		recorder->intake.error =
 			capture_writer_flush(recorder->intake.writer, now_ns, CHUNK_STARTS_SEGMENT);
 	recorder->intake.trigger = trigger;
+	recorder->intake.tallies = tallies;
 	recorder->intake.totals.calls = totals.calls;
 	error = recorder->intake.error ?: save(context);
 	recorder->intake.error = recorder->intake.error ?: intake_begin_segment(&recorder->intake);
@@ -200,6 +209,24 @@ struct recorder_totals recorder_totals(struct recorder *recorder)
 	return totals;
 }
 
+int recorder_take_vitals(struct recorder *recorder, bool is_last, struct vitals *vitals)
+{
+	struct intake *intake = &recorder->intake;
+	int64_t now_ns;
+	int error;
+
+	pthread_mutex_lock(&recorder->lock);
+	now_ns = MIN(clock_now(), intake->end_ns);
+	if (intake->end_ns == INT64_MAX) {
+		rings_drain(recorder, true);
+		pause_extend(intake, now_ns);
+		intake->error = intake->error ?: losses_collect(recorder);
+	}
+	error = tallies_take(intake->tallies, now_ns, is_last, vitals);
+	pthread_mutex_unlock(&recorder->lock);
+	return error;
+}
+
 bool recorder_triggered(struct recorder *recorder, char cause[TRIGGER_CAUSE_SIZE])
 {
 	bool fired;
@@ -238,6 +265,8 @@ void recorder_add(struct recorder *recorder, uint32_t slot, uint32_t serial,
 		intake->error = capture_write(intake->writer, NULL, NULL, item);
 	else if (!intake->error && target)
 		intake->error = intake_add(intake, target, thread, item);
+	if (!intake->error && item->type == ITEM_READING && (target || !serial))
+		intake->error = tallies_observe(intake->tallies, target, item);
 	pthread_mutex_unlock(&recorder->lock);
 }
 
@@ -374,6 +403,11 @@ void recorder_add_gap(struct recorder *recorder, struct target *target, const st
 				       .flags = early->flags | gap->flags,
 				       .file = target->early_gap_file ?: "" };
 	}
+	if (target->tally && !recorder->intake.error)
+		recorder->intake.error = tallies_observe(
+			recorder->intake.tallies, target,
+			&(struct item){
+				.type = ITEM_GAP, .process = &target->process, .gap = *gap });
 	pthread_mutex_unlock(&recorder->lock);
 }
 

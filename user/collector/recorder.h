@@ -4,6 +4,7 @@
 #include "capture/writer.h"
 #include "collector/target.h"
 #include "collector/trigger.h"
+#include "counters/selection.h"
 #include "counters/sink.h"
 #include "discover/marker_actions.h"
 #include "discover/marker_specs.h"
@@ -18,6 +19,7 @@ struct recorder_totals {
 };
 
 struct recorder;
+struct vitals;
 
 struct recorder_options {
 	struct programs *programs;
@@ -26,6 +28,8 @@ struct recorder_options {
 	const marker_patterns *patterns;
 	bool kernels;
 	struct trigger *trigger;
+	const struct counter_selection *counters;
+	bool is_watched; /* so that vitals can be taken */
 };
 
 /* Borrows all of them. */
@@ -42,6 +46,8 @@ int recorder_snapshot(struct recorder *recorder, int (*save)(void *context), voi
 /* Takes what is left once the programs are stopped: the rings, and the calls still open. */
 void recorder_drain_last(struct recorder *recorder, int64_t end_ns);
 struct recorder_totals recorder_totals(struct recorder *recorder);
+/* Drains, and then as tallies_take(). */
+int recorder_take_vitals(struct recorder *recorder, bool is_last, struct vitals *vitals);
 /* As trigger_take(). */
 bool recorder_triggered(struct recorder *recorder, char cause[TRIGGER_CAUSE_SIZE]);
 

@@ -32,10 +32,6 @@ static void level_raise(struct memory_level *level, const struct block *block)
 		level->peak_bytes = level->bytes;
 		level->peak_ns = block->returned_ns;
 	}
-	if (level->bytes > level->recent_bytes) {
-		level->recent_bytes = level->bytes;
-		level->recent_ns = block->returned_ns;
-	}
 }
 
 static void level_lower(struct memory_level *level, const struct block *block)

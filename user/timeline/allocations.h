@@ -32,9 +32,6 @@ struct memory_level {
 	uint64_t blocks;
 	uint64_t peak_bytes;
 	int64_t peak_ns;
-	/* The highest since its owner last zeroed them. */
-	uint64_t recent_bytes;
-	int64_t recent_ns;
 };
 
 struct memory_account {

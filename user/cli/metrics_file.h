@@ -1,0 +1,10 @@
+/* --metrics: keeps a file up to date for node_exporter's textfile collector. */
+#pragma once
+
+#include "collector/watcher.h"
+
+/*
+ * Borrows @path, and fills in @watch. Fails, and logs why, if it cannot be written, or if it holds
+ * something other than our metrics and @replace is false.
+ */
+int metrics_file_watch(const char *path, bool replace, struct watch *watch);
