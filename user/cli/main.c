@@ -25,6 +25,8 @@ void usage_print(void)
 	      "  bpftrace-gpu merge CAPTURE... -o FILE [-f]   one capture of many ranks or nodes\n"
 	      "  bpftrace-gpu view CAPTURE           its timeline in the terminal, or with -o FILE.svg;\n"
 	      "                                      takes --from, --to, --pid and --depth\n"
+	      "  sudo bpftrace-gpu top               what each CUDA process is doing now; takes -p, -d, and\n"
+	      "                                      -i, --interval TIME (1s)\n"
 	      "  sudo bpftrace-gpu doctor            what works on this machine, and what would be probed\n"
 	      "  bpftrace-gpu counters [--all]       the counters of this machine, or of any\n"
 	      "  bpftrace-gpu env                    settings for a service, for later markers and --kernels\n"
@@ -40,6 +42,7 @@ void usage_print(void)
 	      "                        query; query is off by default\n"
 	      "      --counters LIST   names, groups, sources or globs, or none; +NAME and -NAME change the\n"
 	      "                        default set\n"
+	      "      --metrics FILE.prom  keep rates, latencies and counters there, for node_exporter\n"
 	      "      --kernels         true GPU times, from CUPTI; loads the agent into the target\n"
 	      "      --stacks HZ       how often to sample the stacks of running threads (99); 0 for no stacks\n"
 	      "      --frame SPEC      a frame runs from one call of it to the next\n"
@@ -127,7 +130,8 @@ int main(int argc, char **argv)
 		{ "view", command_view },	  { "diff", command_diff },
 		{ "merge", command_merge },	  { "doctor", command_doctor },
 		{ "counters", command_counters }, { "env", command_env },
-		{ "--version", command_version }, { "confined", command_confined },
+		{ "top", command_top },		  { "--version", command_version },
+		{ "confined", command_confined },
 	};
 
 	if (argc == 1 && strcmp(argv[0], INSPECTOR_NAME) == 0)

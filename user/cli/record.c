@@ -14,6 +14,7 @@
 #include "cli/agent_path.h"
 #include "cli/commands.h"
 #include "cli/delegate.h"
+#include "cli/metrics_file.h"
 #include "cli/record_options.h"
 #include "cli/stored.h"
 #include "collector/targets.h"
@@ -79,6 +80,9 @@ static int recording_prepare(struct recording *recording)
 					options->store.replace, &export);
 		output_file_free(export);
 	}
+	if (!error && options->metrics)
+		error = metrics_file_watch(options->metrics, options->store.replace,
+					   &options->collector.watch);
 	return error ?: store_new(&options->store, &recording->store);
 }
 
@@ -216,7 +220,8 @@ static int recording_begin(struct recording *recording, int argc, char **argv)
 		       recording_run(recording);
 }
 
-/* @confined is the pid of a command that waits for us, 0 for none, and -1 if we are not confined. */
+/* @confined is the pid of a command that waits for us, 0 for none, and -1 if we are not confined.
+ */
 static int record(int argc, char **argv, pid_t confined)
 {
 	struct recording recording = {};

@@ -18,6 +18,7 @@
 #define STACKS_HZ_MAX 10000
 #define KEEP_MIN 65536
 #define OVERHEAD_PERCENT_MIN 0.01
+#define INTERVAL_MIN_NS (200 * MILLISECOND)
 #define TRIGGER_WINDOW_NS (30 * SECOND)
 
 enum {
@@ -42,6 +43,7 @@ enum {
 	OPTION_ATTACH,
 	OPTION_ENTRY_ONLY,
 	OPTION_STACKS,
+	OPTION_METRICS,
 };
 
 static const struct option long_options[] = {
@@ -73,6 +75,25 @@ static const struct option long_options[] = {
 	{ "attach", required_argument, NULL, OPTION_ATTACH },
 	{ "entry-only", no_argument, NULL, OPTION_ENTRY_ONLY },
 	{ "stacks", required_argument, NULL, OPTION_STACKS },
+	{ "metrics", required_argument, NULL, OPTION_METRICS },
+	{},
+};
+
+static const struct option top_options[] = {
+	{ "pid", required_argument, NULL, 'p' },
+	{ "all", no_argument, NULL, 'a' },
+	{ "cgroup", required_argument, NULL, OPTION_CGROUP },
+	{ "duration", required_argument, NULL, 'd' },
+	{ "interval", required_argument, NULL, 'i' },
+	{ "verbose", no_argument, NULL, 'v' },
+	{ "help", no_argument, NULL, 'h' },
+	{ "api", required_argument, NULL, OPTION_API },
+	{ "calls", required_argument, NULL, OPTION_CALLS },
+	{ "counters", required_argument, NULL, OPTION_COUNTERS },
+	{ "frame", required_argument, NULL, OPTION_FRAME },
+	{ "sample", required_argument, NULL, OPTION_SAMPLE },
+	{ "max-overhead", required_argument, NULL, OPTION_MAX_OVERHEAD },
+	{ "ring-size", required_argument, NULL, OPTION_RING_SIZE },
 	{},
 };
 
@@ -236,8 +257,13 @@ static int option_take(int found, char **argv, struct record_options *options)
 		return 0;
 	case 'd':
 		return duration_parse("-d", &options->collector.duration_ns);
+	case 'i':
+		return duration_parse("-i", &options->interval_ns);
 	case 'o':
 		options->output = optarg;
+		return 0;
+	case OPTION_METRICS:
+		options->metrics = optarg;
 		return 0;
 	case 'f':
 		options->store.replace = true;
@@ -312,14 +338,15 @@ static bool list_goes_on(int found, const char *next)
 	       optarg[strlen(optarg) - 1] == ',';
 }
 
-int record_options_parse(int argc, char **argv, struct record_options *options)
+static int options_read(int argc, char **argv, const char *letters, const struct option *names,
+			struct record_options *options)
 {
 	int found;
 
 	*options = (struct record_options){ .collector.selection = { API_RUNTIME | API_DRIVER,
 								     GROUPS_DEFAULT } };
 	options->collector.stacks_hz = UINT_MAX;
-	while ((found = getopt_long(argc, argv, "-:p:ad:o:fvh", long_options, NULL)) != -1) {
+	while ((found = getopt_long(argc, argv, letters, names, NULL)) != -1) {
 		char list[16384];
 
 		if (found == 1 && isdigit((unsigned char)optarg[0]))
@@ -338,16 +365,40 @@ int record_options_parse(int argc, char **argv, struct record_options *options)
 		if (option_take(found, argv, options))
 			return EXIT_USAGE;
 	}
+	options->collector.patterns = &options->patterns;
+	options->collector.triggers = &options->triggers;
+	if (optind < argc)
+		options->command = argv + optind;
+	return 0;
+}
+
+int record_options_parse(int argc, char **argv, struct record_options *options)
+{
+	if (options_read(argc, argv, "-:p:ad:o:fvh", long_options, options))
+		return EXIT_USAGE;
 	if (options->collector.stacks_hz == UINT_MAX)
 		options->collector.stacks_hz = stacks_default(options->collector.pacing.budget);
 	if (options->triggers.count && !options->store.last_ns)
 		options->store.last_ns = TRIGGER_WINDOW_NS;
 	options->collector.trigger_rest_ns = options->store.last_ns - options->store.last_ns / 10;
-	options->collector.patterns = &options->patterns;
-	options->collector.triggers = &options->triggers;
-	if (optind < argc)
-		options->command = argv + optind;
 	return options->help ? 0 : options_check(options);
+}
+
+int top_options_parse(int argc, char **argv, struct record_options *options)
+{
+	if (options_read(argc, argv, "+:p:ad:i:vh", top_options, options))
+		return EXIT_USAGE;
+	options->collector.stacks_hz = 0;
+	options->interval_ns = options->interval_ns ?: SECOND;
+	if (options->command)
+		return usage_error("top watches what is already running, and has no use for '%s'.\n"
+				   "Narrow it with -p PID or --cgroup PATH.",
+				   options->command[0]);
+	if (options->collector.pids.count && options->system_wide)
+		return usage_error("choose one of -p and -a (or --cgroup).");
+	if (options->interval_ns < INTERVAL_MIN_NS)
+		return usage_error("-i must be at least %s.", text_duration(INTERVAL_MIN_NS).text);
+	return 0;
 }
 
 void record_options_clear(struct record_options *options)

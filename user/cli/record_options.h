@@ -14,11 +14,15 @@ struct record_options {
 	bool system_wide;
 	bool help;
 	const char *cgroup;
-	const char *output; /* NULL if the user named none */
+	const char *metrics;
+	uint64_t interval_ns; /* of top */
+	const char *output;   /* NULL if the user named none */
 	char **command;
 };
 
 /* Returns 0, or says what is wrong and returns EXIT_USAGE. */
 int record_options_parse(int argc, char **argv, struct record_options *options);
+/* The same for top, which takes only some. */
+int top_options_parse(int argc, char **argv, struct record_options *options);
 /* Also after a failure. */
 void record_options_clear(struct record_options *options);
