@@ -24,7 +24,7 @@ struct page {
 	size_t omitted;
 
 	/* Of the family that is being written. */
-	const char *name;
+	char name[NAME_SIZE];
 	const char *type;
 	const char *help; /* NULL once it has been written */
 };
@@ -83,7 +83,7 @@ static struct short_text number_text(double number)
 
 static void family_begin(struct page *page, const char *name, const char *type, const char *help)
 {
-	page->name = name;
+	snprintf(page->name, sizeof(page->name), "%s", name);
 	page->type = type;
 	page->help = help;
 }

@@ -1,6 +1,7 @@
 #include "view/top_page.h"
 
 #include <math.h>
+#include <stdarg.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -54,7 +55,7 @@ static const struct column {
 	[TOP_GPU_BUSY] = { "GPU%", "", whole_text, 4, 0 },
 	[TOP_CPU] = { "CPU%", "", whole_text, 4, 100 },
 	[TOP_LAUNCHES] = { "LAUNCH/s", "", rate_text, 8, 0 },
-	[TOP_BLOCKED] = { "BLOCKED", "%", whole_text, 7, 0 },
+	[TOP_BLOCKED] = { "BLOCKED", "%", whole_text, 7, 48 },
 	[TOP_COPIED] = { "COPY/s", "", bytes_text, 8, 76 },
 	[TOP_FRAME] = { "FRAME", "", text_duration, 7, 66 },
 	[TOP_MEMORY] = { "MEMORY", "", bytes_text, 9, 56 },
@@ -67,9 +68,18 @@ struct pen {
 	int x;
 };
 
-#define pen_write(pen, style, ...)                                    \
-	((pen)->x += canvas_format((pen)->canvas, (pen)->y, (pen)->x, \
-				   MAX((pen)->canvas->width - (pen)->x, 0), style, __VA_ARGS__))
+static void __attribute__((format(printf, 3, 4)))
+pen_write(struct pen *pen, struct style style, const char *format, ...)
+{
+	va_list arguments;
+	char text[1024];
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	pen->x += canvas_text(pen->canvas, pen->y, pen->x, MAX(pen->canvas->width - pen->x, 0),
+			      style, text);
+}
 
 static void bar_paint(struct pen *pen, struct style style, double share)
 {
@@ -235,7 +245,7 @@ static void rows_paint(const struct top_page *page, struct canvas *canvas, int y
 			  row);
 	}
 	if (!table->rows.count)
-		pen_write((&(struct pen){ canvas, y + 1, 1 }), dim,
+		pen_write(&(struct pen){ canvas, y + 1, 1 }, dim,
 			  "No process is using CUDA. One that starts to will show here.");
 }
 
@@ -275,7 +285,7 @@ static void detail_paint(const struct top_row *row, struct canvas *canvas, int y
 	}
 	history_paint(&pen, row->history);
 	if (process->recent.seen_share < 0.995)
-		pen_write((&(struct pen){ canvas, y++, 1 }), warning,
+		pen_write(&(struct pen){ canvas, y++, 1 }, warning,
 			  "Calls are missing: the rates are of the %.0f%% of the time that we saw.",
 			  100 * process->recent.seen_share);
 	for (size_t i = 0; i < LEADING_KERNELS && process->kernels[i].name && y < end; i++) {
@@ -285,9 +295,7 @@ static void detail_paint(const struct top_row *row, struct canvas *canvas, int y
 		pen = (struct pen){ canvas, y++, 1 };
 		pen_write(&pen, plain, "%9s/s ", rate_text(kernel->launches).text);
 		bar_paint(&pen, full, share);
-		pen_write(&pen, plain, " %3.0f%%  ", 100 * share);
-		canvas_text(canvas, pen.y, pen.x, MAX(canvas->width - pen.x, 0), plain,
-			    kernel->name);
+		pen_write(&pen, plain, " %3.0f%%  %s", 100 * share, kernel->name);
 	}
 }
 
@@ -319,6 +327,6 @@ void top_page_paint(const struct top_page *page, struct canvas *canvas)
 	rows_paint(page, canvas, y, has_detail ? detail_y : end);
 	if (has_detail)
 		detail_paint(&table->rows.items[page->selected], canvas, detail_y, end);
-	pen_write((&(struct pen){ canvas, end, 1 }), dim, "%s", page->message);
+	pen_write(&(struct pen){ canvas, end, 1 }, dim, "%s", page->message);
 	keys_paint(page, canvas);
 }
