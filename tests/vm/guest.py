@@ -1,8 +1,10 @@
 """Boots one of Debian's kernels in QEMU, where init.sh plays the scenes, and reads the results."""
 
+import encodings
 import re
 import shutil
 import subprocess
+import sys
 import tarfile
 from pathlib import Path
 
@@ -15,6 +17,9 @@ from stage import Stage
 PATIENCE_S = 600
 DISK_SIZE = 32 << 20
 PROGRAMS = [BINARY, BUILD / "libbpftrace-gpu-agent.so", BUILD / "vm/job"]
+PYTHON = Path(sys.executable)
+# All that the interpreter needs to start.
+ENCODINGS = ["__init__.py", "aliases.py", "utf_8.py"]
 
 
 def pack_initramfs(folder):
@@ -23,8 +28,12 @@ def pack_initramfs(folder):
     for name in ("bin", "dev", "lib", "lib64", "proc", "sys"):
         (root / name).mkdir(parents=True)
     shutil.copy(REPO / "tests/vm/init.sh", root / "init")
+    shutil.copy(REPO / "tests/vm/job.py", root)
+    (root / "python/encodings").mkdir(parents=True)
+    for name in ENCODINGS:
+        shutil.copy(Path(encodings.__file__).with_name(name), root / "python/encodings")
     simulated = environment(LD_LIBRARY_PATH=BUILD / "simgpu")
-    for program in [*PROGRAMS, Path(shutil.which("busybox"))]:
+    for program in [*PROGRAMS, PYTHON, Path(shutil.which("busybox"))]:
         shutil.copy(program, root / "bin")
         needs = subprocess.run(
             ["ldd", program], env=simulated, capture_output=True, text=True, check=False

@@ -55,7 +55,8 @@ scene_launched() {
 }
 
 scene_stacks() {
-	start_tracer --stacks 2000 -- job steps compute
+	export PYTHONHOME=/ PYTHONPATH=/python
+	start_tracer --stacks 2000 -- sh -c 'job steps compute && python3 -S -X utf8 /job.py'
 	reap tracer "$tracer"
 }
 

@@ -116,6 +116,13 @@ def test_stacks_are_sampled_through_return_probes_and_taken_at_calls(guest):
     assert allocation.time in {sample.time for sample in stacks.of(CALL, "perform", "main")}
 
 
+def test_python_frames_are_merged_in(guest):
+    samples = guest.scene("stacks").stacks().of(TIMER, "crunch", "<module>", "Py_BytesMain")
+    assert len(samples) >= 20
+    frames = [frame for sample in samples for frame in sample.frames if frame.function == "crunch"]
+    assert Counter((frame.file, frame.line) for frame in frames).most_common()[0][0] == ("/job.py", 9)
+
+
 def test_descendants_of_a_launched_command_are_exact_from_their_first_call(guest):
     trace = guest.scene("descendants").trace(status=7)
     threads = Counter((call["pid"], call["tid"]) for call in trace.calls())
