@@ -3,15 +3,25 @@
 import json
 import subprocess
 from collections import namedtuple
+from pathlib import Path
 from types import SimpleNamespace
 
-from harness import BUILD, REPO
+from harness import BUILD, REPO, installed
 from stage import C_FLAGS, PROGRAMS
 
 TIMER, SLEEP, CALL = range(3)
 NATIVE, PYTHON, NO_LANGUAGE = range(3)
 
 Frame = namedtuple("Frame", "language line function file module")
+
+
+def prefix(version):
+    return installed("bindings" if version == "3.11" else f"python-{version}")
+
+
+def interpreter(version):
+    """Debian's is stripped, and not position-independent."""
+    return Path("/usr/bin/python3") if version == "Debian" else prefix(version) / "bin/python3"
 
 
 class Stacks:

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 from kernels_service import with_cupti
+from stacks import interpreter
 from stage import PROGRAMS
 
 pytest_plugins = ["simulator"]
@@ -26,6 +27,15 @@ SCENES = {
     "launches": ("Bound by launches", "run_layers"),
     "cpu": (NO_CPU, "prepare_batch"),
 }
+# Each on another version.
+PYTHON_SCENES = {
+    "loader": ("3.10", SCENES["starved"][0], "decode"),
+    "metrics": ("3.12", SCENES["sync"][0], "metrics"),
+    "threaded": ("3.13", SCENES["starved"][0], "decode"),
+    "host": ("3.14", SCENES["starved"][0], "decode"),
+}
+TRAINING = PROGRAMS / "idle_training.py"
+PACKAGES = {"PYTHONPATH": str(PROGRAMS / "site-packages"), "PYTHONDONTWRITEBYTECODE": "1"}
 SOURCES = pytest.mark.parametrize("options", [[], ["--kernels"]], ids=["calls", "cupti"])
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -55,7 +65,7 @@ def planted(title, function, source, scene):
 
 
 def record(session, simulator, command, options):
-    environment = (with_cupti(simulator) if options else simulator).environment()
+    environment = (with_cupti(simulator) if options else simulator).environment() | PACKAGES
     return session.launch([*FAVOURED, *command], *options, env=environment, output="t.bgt").wait()
 
 
@@ -88,27 +98,37 @@ def test_the_healthy_twins_have_no_finding(session, simulator, options):
     assert findings(report) == [], report
 
 
-def attach_to_loader(session, simulator, health):
-    command = [*FAVOURED, "/usr/bin/python3", PROGRAMS / "idle_loader.py", health]
-    job = session.spawn(command, env=simulator.environment(), stdout=subprocess.PIPE)
-    with job.stdout:
-        assert job.stdout.readline() == b"ready\n"
-    return session.attach(job.pid, "-d", "1s", output="t.bgt").wait()
+@pytest.mark.parametrize("scene", PYTHON_SCENES)
+def test_a_python_loop_has_its_fault_at_the_users_line(session, simulator, scene):
+    version, title, function = PYTHON_SCENES[scene]
+    command = [interpreter(version), TRAINING, scene, "faulty", "0.6"]
+    report = record(session, simulator, command, []).stdout
+    assert findings(report)[:1] == [planted(title, function, TRAINING, scene)], report
+
+
+def test_the_healthy_python_loops_have_no_finding(session, simulator):
+    script = 'script=$1; shift; for scene; do "$0" "$script" $scene healthy 0.4 || exit; done'
+    command = ["sh", "-c", script, interpreter("Debian"), TRAINING, *PYTHON_SCENES]
+    report = record(session, simulator, command, []).stdout
+    assert f"by {len(PYTHON_SCENES)} processes" in report
+    assert findings(report) == [], report
 
 
 def test_a_running_python_job_is_starved_by_a_line_of_its_forked_loader(session, simulator):
-    run = attach_to_loader(session, simulator, "faulty")
-    expected = planted(SCENES["starved"][0], "decode", "idle_loader.py", "loader")
+    command = [interpreter("Debian"), TRAINING, "loader", "faulty"]
+    job = session.spawn(command, env=simulator.environment() | PACKAGES, stdout=subprocess.PIPE)
+    with job.stdout:
+        assert job.stdout.readline() == b"ready\n"
+    run = session.attach(job.pid, "-d", "1s", output="t.bgt").wait()
+    expected = planted(SCENES["starved"][0], "decode", TRAINING, "loader")
     assert findings(run.stdout)[:1] == [expected], run.stdout
-    assert re.search(r"in\s+next_batch,", run.stdout)
+    assert re.search(r"in\s+loader,\s+for\s+child\s+processes", run.stdout)
     assert "Not proven" in run.stdout
+
     blame = folded(session, run.capture, "--idle")
-    assert share(blame, r";next_batch .*;\[waiting for a child\];.*;decode \(idle_loader.py:") > 0.5
-
-
-def test_a_loader_that_keeps_up_is_no_finding(session, simulator):
-    report = attach_to_loader(session, simulator, "healthy").stdout
-    assert findings(report) == [], report
+    waits = r"^python3;<module> [^;]*;loader [^;]*;DataLoader.__iter__ .*;\[waiting for a child\];"
+    assert share(blame, waits + r"(.*;decode \(idle_training.py:|\[waiting for a CPU)") > 0.5
+    assert share(blame, "Queue._feed") < 0.1
 
 
 def test_folded_stacks_and_flame_graphs_agree_with_the_report(session, simulator):

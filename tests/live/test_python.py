@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, PATIENCE_S, REPO, installed, require, wait_until
-from stacks import CALL, NATIVE, PYTHON, SLEEP, TIMER, Stacks
+from harness import BUILD, PATIENCE_S, REPO, require, wait_until
+from stacks import CALL, NATIVE, PYTHON, SLEEP, TIMER, Stacks, interpreter, prefix
 from stage import PROGRAMS
 
 pytest_plugins = ["simulator"]
@@ -18,15 +18,6 @@ pytest_plugins = ["simulator"]
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
 SCENES = PROGRAMS / "python_scenes.py"
 MS = 1_000_000
-
-
-def prefix(version):
-    return installed("bindings" if version == "3.11" else f"python-{version}")
-
-
-def interpreter(version):
-    """Debian's is stripped, and not position-independent."""
-    return Path("/usr/bin/python3") if version == "Debian" else prefix(version) / "bin/python3"
 
 
 def line_of(comment):

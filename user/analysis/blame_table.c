@@ -6,7 +6,7 @@ static void keys_clear(struct blame_table *table)
 {
 	table_clear(&table->by_situation, NULL);
 	table_clear(&table->by_stack, NULL);
-	table_clear(&table->by_child, NULL);
+	table_clear(&table->by_supplier, NULL);
 }
 
 void blame_table_clear(struct blame_table *table)
@@ -52,19 +52,19 @@ int64_t blame_row_with_stack(struct blame_table *table, uint32_t whole, const st
 						  .whole = whole });
 }
 
-int64_t blame_row_with_child(struct blame_table *table, uint32_t whole, const struct stack *child,
-			     bool sleeps)
+int64_t blame_row_with_supplier(struct blame_table *table, uint32_t whole, struct supplier supplier)
 {
-	const uint64_t key = (uint64_t)whole << 33 | (uint64_t)child->index << 1 | sleeps;
-	const int64_t row = row_find(&table->by_child, key);
+	const uint64_t stack = supplier.stack ? supplier.stack->index + 1ULL : 0;
+	const uint64_t key = (uint64_t)whole << 34 | stack << 2 |
+			     (supplier.kind == SUPPLIER_THREAD) << 1 | (supplier.state == STATE_ASLEEP);
+	const int64_t row = row_find(&table->by_supplier, key);
 
 	return row >= 0 ? row :
-			  row_add(table, &table->by_child, key,
+			  row_add(table, &table->by_supplier, key,
 				  (struct blame){ .situation = table->rows.items[whole].situation,
 						  .stack = table->rows.items[whole].stack,
-						  .child = child,
-						  .child_sleeps = sleeps,
-						  .whole = whole });
+						  .supplier = supplier,
+.whole = whole });
 }
 
 int blame_add(struct blame_table *table, const struct situation *situation,

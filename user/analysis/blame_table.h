@@ -27,11 +27,24 @@ struct situation {
 	bool is_queued; /* the next work had been submitted, so no thread is to blame */
 };
 
+enum supplier_kind {
+	SUPPLIER_NONE,
+	SUPPLIER_CHILD,
+	SUPPLIER_THREAD, /* of the same process */
+	SUPPLIER_KIND_COUNT
+};
+
+/* Whom a sleeping thread seems to have waited for, and what they did meanwhile. */
+struct supplier {
+	const struct stack *stack; /* NULL while it waited for a CPU */
+	uint8_t kind;
+	uint8_t state; /* running, asleep or waiting for a CPU */
+};
+
 struct blame {
 	struct situation situation;
 	const struct stack *stack; /* NULL if unknown */
-	const struct stack *child; /* where a child process was meanwhile, or NULL */
-	bool child_sleeps;
+	struct supplier supplier;
 	int64_t nanos;
 
 	/* Samples claim some of the time of the row @whole, which knows less. */
@@ -44,7 +57,7 @@ struct blame_table {
 	VECTOR(struct blame) rows; /* some may have no time */
 	struct table by_situation;
 	struct table by_stack;
-	struct table by_child;
+	struct table by_supplier;
 };
 
 void blame_table_clear(struct blame_table *table);
@@ -52,8 +65,7 @@ void blame_table_clear(struct blame_table *table);
 /* These give the number of a row, which they add if need be, or -ENOMEM. */
 int64_t blame_row(struct blame_table *table, const struct situation *situation);
 int64_t blame_row_with_stack(struct blame_table *table, uint32_t row, const struct stack *stack);
-int64_t blame_row_with_child(struct blame_table *table, uint32_t row, const struct stack *child,
-			     bool sleeps);
+int64_t blame_row_with_supplier(struct blame_table *table, uint32_t row, struct supplier supplier);
 
 int blame_add(struct blame_table *table, const struct situation *situation,
 	      const struct stack *stack, int64_t nanos);

@@ -5,31 +5,36 @@
 
 #include "analysis/own_frame.h"
 
+/* The innermost frame with a name, Python's before the interpreter's own. */
 static const struct place *named_place(const struct stack *stack)
 {
-	for (const struct stack *frame = stack; frame; frame = frame->caller)
-		if (frame->place->function[0] && frame->place->language != LANGUAGE_NONE)
+	const struct place *native = NULL;
+
+	for (const struct stack *frame = stack; frame; frame = frame->caller) {
+		if (frame->place->language == LANGUAGE_PYTHON)
 			return frame->place;
-	return stack ? stack->place : NULL;
+		if (!native && frame->place->function[0] && frame->place->language != LANGUAGE_NONE)
+			native = frame->place;
+	}
+	return native || !stack ? native : stack->place;
 }
 
 static struct hot_spot spot_of(const struct blame *row, const struct hot_spot_query *query)
 {
 	const struct situation *situation = &row->situation;
-	const struct stack *in_child = stack_own_frame_cached(row->child, query->owners);
-	const struct stack *own = in_child ?: stack_own_frame_cached(row->stack, query->owners);
+	const struct stack *stack = row->supplier.kind ? row->supplier.stack : row->stack;
+	const struct stack *own = stack_own_frame_cached(stack, query->owners);
 	struct hot_spot spot = { .row = row,
-				 .place = own ? own->place : named_place(row->child ?: row->stack),
+				 .place = own ? own->place : named_place(stack),
 				 .is_own = own,
-				 .is_in_child = in_child || (row->child && !own),
-				 .nanos = row->nanos };
+				 .nanos = row->nanos,
+				 .group = row->supplier.kind };
 
-	spot.group = spot.is_in_child;
 	if (query->by_situation)
 		spot.group |= (uint64_t)situation->phase << 32 |
-			      (situation->call ? situation->call->index + 1 : 0) << 8 |
-			      situation->state << 3 | situation->is_queued << 2 |
-			      (spot.is_in_child && row->child_sleeps) << 1;
+			      (situation->call ? situation->call->index + 1 : 0) << 9 |
+			      situation->state << 6 | situation->is_queued << 5 |
+			      row->supplier.state << 2;
 	return spot;
 }
 

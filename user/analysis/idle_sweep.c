@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-/* A shorter sleep is not taken for a wait for a child. */
-#define CHILD_WAIT_NS_MIN (200 * MICROSECOND)
 #define ONLY_PROVEN_RATIO 4
 
 struct sweep {
@@ -163,7 +161,7 @@ static int piece_blame(struct sweep *sweep, int64_t time_ns, int64_t *until_ns)
 	if (row < 0)
 		return (int)row;
 	table->rows.items[row].nanos += *until_ns - time_ns;
-	if (situation.state == STATE_ASLEEP && !call && *until_ns - time_ns >= CHILD_WAIT_NS_MIN)
+	if (situation.state == STATE_ASLEEP && !call && *until_ns - time_ns >= SUPPLY_NS_MIN)
 		return stint_sample_offer(&idle->waits, (struct stint){ time_ns, *until_ns, NULL,
 									2 * row + is_quiet });
 	if (!thread || table->rows.items[row].stack)

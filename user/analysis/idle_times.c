@@ -279,13 +279,41 @@ static int gap_add(struct idle_times *idle, const struct gap *gap)
 	return error ?: covered_widen(&idle->gaps, gap->from_ns, gap->to_ns);
 }
 
+static bool may_be_loader(const struct idle_times *idle)
+{
+	return idle->is_child && !idle->first_ns;
+}
+
+/* Of a process that submits work, only the running of its other threads counts. */
+static bool may_supply(struct idle_times *idle, uint32_t tid, const struct sample *sample)
+{
+	const struct idle_thread *thread;
+
+	if (!sample->stack || sample->cause == SAMPLE_CALL)
+		return false;
+	if (!idle->first_ns)
+		return may_be_loader(idle);
+	thread = thread_of(idle, tid);
+	return thread && !thread->pace.launches && sample->cause == SAMPLE_TIMER;
+}
+
+static int state_add(struct idle_times *idle, uint32_t tid, const struct state_span *span)
+{
+	const struct stint stint = { span->from_ns, span->to_ns, NULL, span->state };
+
+	if (span->state == STATE_WAITING_FOR_CPU && may_be_loader(idle) &&
+	    span->to_ns - span->from_ns >= SUPPLY_NS_MIN &&
+	    stint_sample_offer(&idle->samples, stint))
+		return -ENOMEM;
+	return stint_add(idle, tid, OF_STATES, stint);
+}
+
 static int sample_add(struct idle_times *idle, uint32_t tid, const struct sample *sample)
 {
 	struct stint stint = { sample->time_ns, sample->time_ns + sample->length_ns, sample->stack,
-			       sample->cause == SAMPLE_SLEEP };
+			       sample->cause == SAMPLE_SLEEP ? STATE_ASLEEP : STATE_RUNNING };
 
-	if (idle->is_child && !idle->first_ns && sample->stack && sample->cause != SAMPLE_CALL &&
-	    stint_sample_offer(&idle->samples, stint))
+	if (may_supply(idle, tid, sample) && stint_sample_offer(&idle->samples, stint))
 		return -ENOMEM;
 	if (sample->cause == SAMPLE_SLEEP)
 		return stint_add(idle, tid, OF_SLEEPS, stint);
@@ -334,9 +362,7 @@ int idle_times_add_item(struct idle_times *idle, const struct item *item)
 	case ITEM_SAMPLE:
 		return sample_add(idle, item->tid, &item->sample);
 	case ITEM_STATE:
-		return stint_add(idle, item->tid, OF_STATES,
-				 (struct stint){ item->state.from_ns, item->state.to_ns, NULL,
-						 item->state.state });
+		return state_add(idle, item->tid, &item->state);
 	case ITEM_PROCESS_END:
 		return finish(idle, item->end_ns);
 	default:

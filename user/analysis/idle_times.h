@@ -10,6 +10,8 @@
 
 #define NOT_IDLE INT64_MAX
 #define QUIET_NS_MIN MILLISECOND
+/* A shorter wait is neither for a supplier, nor one of theirs that counts. */
+#define SUPPLY_NS_MIN (200 * MICROSECOND)
 
 enum idle_source {
 	IDLE_MEASURED, /* between CUPTI's slices */
@@ -74,9 +76,9 @@ struct idle_times {
 	struct covered_span longest_starved;
 	struct covered gaps;
 
-	/* For the join with other processes. */
+	/* For idle_suppliers_join(). */
 	struct stint_sample waits;   /* sleeps while idle; value: a row, doubled, plus 1 if quiet */
-	struct stint_sample samples; /* while it submits nothing; value: 1 for a sleep */
+	struct stint_sample samples; /* of what may be a supplier; value: the state */
 
 	struct idle_options options;
 	bool is_child;

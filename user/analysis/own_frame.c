@@ -98,7 +98,7 @@ enum code_owner place_owner(const struct place *place)
 	return MIN(path_owner(place->module), path_owner(place->file));
 }
 
-static enum code_owner place_owner_cached(const struct place *place, struct table *owners)
+enum code_owner place_owner_cached(const struct place *place, struct table *owners)
 {
 	uintptr_t known = owners ? (uintptr_t)table_get(owners, place->index) : 0;
 

@@ -16,13 +16,14 @@ enum code_owner {
 };
 
 enum code_owner place_owner(const struct place *place);
+/* For many places of one reader. @owners begins empty; table_clear(owners, NULL) frees it. */
+enum code_owner place_owner_cached(const struct place *place, struct table *owners);
 
 /*
  * The innermost frame of @stack that the user wrote; failing that, the innermost of a package,
  * Python first; else NULL. It compares names, so it is for results and not for each sample.
  */
 const struct stack *stack_own_frame(const struct stack *stack);
-/* For many stacks of one reader. @owners begins empty; table_clear(owners, NULL) frees it. */
 const struct stack *stack_own_frame_cached(const struct stack *stack, struct table *owners);
 
 static inline const struct place *stack_own_place(const struct stack *stack)

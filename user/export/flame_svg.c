@@ -74,7 +74,7 @@ static void box_draw(const struct drawing *drawing, uint32_t index, double x, in
 		fprintf(out, "<text x=\"%.1f\" y=\"%d\">", x + PADDING, y + ROW_HEIGHT - 6);
 		svg_text_cut(out, name, room);
 		if (strlen(name) + sizeof(" 100%") <= room)
-			fprintf(out, "<tspan class=\"share\"> %.0f%%</tspan>", percent);
+			fprintf(out, "<tspan class=\"share\" dx=\"6\">%.0f%%</tspan>", percent);
 		fputs("</text>", out);
 	}
 	fputs("</g>\n", out);

@@ -92,11 +92,18 @@ static void descend_mark(struct descent *descent, enum flame_style style, const 
 	descend(descent, label_of(descent->tree, style, name));
 }
 
-static void descend_stack(struct descent *descent, const struct stack *stack)
+/* Leaves out the interpreter's and the C library's frames that only lead to Python code. */
+static void descend_stack(struct descent *descent, const struct stack *stack, bool calls_python)
 {
+	const struct place *place = stack->place;
+	const struct flame_label *label = place_label(descent->tree, place);
+
 	if (stack->caller)
-		descend_stack(descent, stack->caller);
-	descend(descent, place_label(descent->tree, stack->place));
+		descend_stack(descent, stack->caller,
+			      calls_python || place->language == LANGUAGE_PYTHON);
+	if (!label || !calls_python || place->language != LANGUAGE_NATIVE ||
+	    label->style != FLAME_SYSTEM)
+		descend(descent, label);
 }
 
 static void descend_phase(struct descent *descent, const struct phase_times *phases, uint32_t index,
@@ -114,21 +121,25 @@ static void descend_phase(struct descent *descent, const struct phase_times *pha
 static void descend_row(struct descent *descent, const struct process_summary *process,
 			const struct blame *row, bool is_idle)
 {
+	const struct supplier *supplier = &row->supplier;
 	char name[PLACE_NAME_SIZE];
 
 	descend_phase(descent, &process->phases, row->situation.phase, STACK_DEPTH_MAX);
 	if (row->stack)
-		descend_stack(descent, row->stack);
+		descend_stack(descent, row->stack, false);
 	else if (!row->situation.is_queued)
 		descend_mark(descent, FLAME_SYSTEM, "no stack");
 	if (!is_idle)
 		return;
-	situation_name(&row->situation, name);
-	descend_mark(descent, FLAME_STATE, row->child ? "waiting for a child" : name);
-	if (!row->child)
-		return;
-	descend_stack(descent, row->child);
-	descend_mark(descent, FLAME_STATE, row->child_sleeps ? "asleep" : "running");
+	if (supplier->kind)
+		snprintf(name, sizeof(name), "waiting for %s", supplier_name(supplier));
+	else
+		situation_name(&row->situation, name);
+	descend_mark(descent, FLAME_STATE, name);
+	if (supplier->stack)
+		descend_stack(descent, supplier->stack, false);
+	if (supplier->kind)
+		descend_mark(descent, FLAME_STATE, state_name(supplier->state));
 }
 
 static int root_add(struct flame_tree *tree)

@@ -36,7 +36,7 @@ void place_name(const struct place *place, enum place_detail detail, char name[P
 		 place->file[0] && place->line ? ":%u)" : ")", place->line);
 }
 
-void situation_name(const struct situation *situation, char name[PLACE_NAME_SIZE])
+const char *state_name(uint8_t state)
 {
 	static const char *const states[STATE_UNKNOWN + 1] = {
 		[STATE_RUNNING] = "running", [STATE_WAITING_FOR_CPU] = "waiting for a CPU",
@@ -44,10 +44,20 @@ void situation_name(const struct situation *situation, char name[PLACE_NAME_SIZE
 		[STATE_STOPPED] = "stopped", [STATE_UNKNOWN] = "state unknown",
 	};
 
+	return states[state];
+}
+
+const char *supplier_name(const struct supplier *supplier)
+{
+	return supplier->kind == SUPPLIER_CHILD ? "a child" : "another thread";
+}
+
+void situation_name(const struct situation *situation, char name[PLACE_NAME_SIZE])
+{
 	if (situation->is_queued)
 		snprintf(name, PLACE_NAME_SIZE, "work submitted, not started");
 	else if (situation->call && situation->state != STATE_WAITING_FOR_CPU)
 		snprintf(name, PLACE_NAME_SIZE, "in %s", situation->call->name);
 	else
-		snprintf(name, PLACE_NAME_SIZE, "%s", states[situation->state]);
+		snprintf(name, PLACE_NAME_SIZE, "%s", state_name(situation->state));
 }

@@ -16,3 +16,8 @@ void place_name(const struct place *place, enum place_detail detail, char name[P
 
 /* "running", "asleep", "in cudaMalloc". */
 void situation_name(const struct situation *situation, char name[PLACE_NAME_SIZE]);
+
+/* Of an enum run_state, or STATE_UNKNOWN. */
+const char *state_name(uint8_t state);
+/* "a child" or "another thread". */
+const char *supplier_name(const struct supplier *supplier);

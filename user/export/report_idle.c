@@ -37,13 +37,14 @@ static void place_write(struct report *report, const struct place *place)
 static void doing_write(struct report *report, const struct process_summary *process,
 			const struct hot_spot *spot)
 {
+	const struct supplier *supplier = &spot->row->supplier;
 	char name[PLACE_NAME_SIZE];
 
 	situation_name(&spot->row->situation, name);
 	report_text(report, name, SIZE_MAX);
-	if (spot->is_in_child)
-		fprintf(report->out, ", for a child that was %s",
-			spot->row->child_sleeps ? "asleep" : "running");
+	if (supplier->kind)
+		fprintf(report->out, ", for %s that was %s", supplier_name(supplier),
+			state_name(supplier->state));
 	if (spot->place) {
 		fputs(": ", report->out);
 		place_write(report, spot->place);

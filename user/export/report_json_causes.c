@@ -51,13 +51,14 @@ static void situation_put(struct json_document *json, const struct phase_times *
 	static const char *const states[STATE_UNKNOWN + 1] = { "running", "waiting_for_cpu",
 							       "asleep", "in_io", "stopped" };
 	const struct situation *situation = &spot->row->situation;
-	const enum run_state child = spot->row->child_sleeps ? STATE_ASLEEP : STATE_RUNNING;
+	const struct supplier *supplier = &spot->row->supplier;
 
 	json_put_flag(json, "queued", situation->is_queued);
 	json_put_text(json, "state", states[situation->state]);
 	json_put_text(json, "call", situation->call ? situation->call->name : NULL);
 	report_json_phase(json, "phase", phases, situation->phase);
-	json_put_text(json, "child_state", spot->is_in_child ? states[child] : NULL);
+	json_put_text(json, "child_state", supplier->kind == SUPPLIER_CHILD ? states[supplier->state] : NULL);
+	json_put_flag(json, "other_thread", supplier->kind == SUPPLIER_THREAD);
 }
 
 /* With @phases, says what the thread was doing as well as where. */

@@ -182,22 +182,29 @@ static void launches_that_a_full_queue_slows_are_no_fault(void **state)
 	assert_no_finding(&job);
 }
 
-/* The loader is a grandchild, as under a fork server, beside a helper that never wakes. */
+/*
+ * The loader is a grandchild, as under a fork server, beside a helper that never wakes. The feeder of
+ * its queue sleeps until each batch is ready.
+ */
 static void loader_wait(struct job *job, const char *wait, enum run_state state)
 {
-	struct stack *waiting, *decode;
+	struct stack *waiting, *decode, *feed;
 	const int64_t began_ns = JOB_START_NS + MILLISECOND;
 
 	job_begin(job);
 	waiting = job_stack(job, wait);
 	decode = job_stack(job, MAIN "decode:data.py:12");
+	feed = job_stack(job, "_feed:/usr/lib/python3.12/multiprocessing/queues.py:1");
 	job->processes[1].parent = job->processes[0].lineage;
 	job->processes[2].parent = job->processes[1].lineage;
 	for (int step = 0; step < STEPS; step++) {
 		job->process = 2;
 		job_spend(job, state, 10 * MILLISECOND, decode);
 		job->now_ns -= 10 * MILLISECOND;
-		job->process = 0;
+		job->thread = 1;
+		job_spend(job, STATE_ASLEEP, 10 * MILLISECOND, feed);
+		job->now_ns -= 10 * MILLISECOND;
+		job->process = job->thread = 0;
 		job_spend(job, STATE_ASLEEP, 10 * MILLISECOND + 1, waiting);
 		gpu_step(job, OP_DEVICE_SYNC, 2 * MILLISECOND);
 	}
@@ -219,8 +226,9 @@ static void a_wait_for_a_child_is_blamed_on_what_the_child_did(void **state)
 		finding = only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "decode");
 		assert_non_null(strstr(finding->evidence, "in fetch,"));
 		idle = &job_summary_of(&job, 0)->idle;
-		assert_true(idle->blame_spots.items[0].is_in_child);
-		assert_int_equal(idle->blame_spots.items[0].row->child_sleeps, sleeps);
+		assert_int_equal(idle->blame_spots.items[0].row->supplier.kind, SUPPLIER_CHILD);
+		assert_int_equal(idle->blame_spots.items[0].row->supplier.state,
+				 sleeps ? STATE_ASLEEP : STATE_RUNNING);
 		assert_int_equal(idle->blame_spots.items[0].nanos,
 				 (10 * MILLISECOND + 1) * (STEPS - 1));
 		job_clear(&job);
@@ -228,6 +236,46 @@ static void a_wait_for_a_child_is_blamed_on_what_the_child_did(void **state)
 	loader_wait(&job, MAIN "throttle:train.py:5 clock_nanosleep:/lib/libc.so.6", STATE_RUNNING);
 	only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "throttle");
 	job_clear(&job);
+}
+
+static void a_loader_with_no_cpu_is_not_told_to_add_workers(void **state)
+{
+	const struct finding *finding;
+	struct job job;
+
+	loader_wait(&job, MAIN "fetch:train.py:5 poll:/lib/libc.so.6", STATE_WAITING_FOR_CPU);
+	finding = only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "fetch");
+	assert_non_null(strstr(finding->evidence, "had no CPU"));
+	assert_non_null(strstr(finding->remedy, "short of CPUs"));
+	job_clear(&job);
+}
+
+static void only_a_wait_for_a_lock_is_blamed_on_another_thread_of_the_users(void **state)
+{
+	static const char *const cases[][3] = {
+		{ MAIN "fetch:train.py:5 sem_wait:/lib/libc.so.6", "decode:data.py:12", "decode" },
+		{ MAIN "fetch:train.py:5 recv:/lib/libc.so.6", "decode:data.py:12", "fetch" },
+		{ MAIN "fetch:train.py:5 sem_wait:/lib/libc.so.6", "proxy:/v/libnccl.so", "fetch" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct stack *waiting, *other;
+		struct job job;
+
+		job_begin(&job);
+		waiting = job_stack(&job, cases[i][0]);
+		other = job_stack(&job, cases[i][1]);
+		for (int step = 0; step < STEPS; step++) {
+			job.thread = 1;
+			job_spend(&job, STATE_RUNNING, 10 * MILLISECOND, other);
+			job.now_ns -= 10 * MILLISECOND;
+			job.thread = 0;
+			job_spend(&job, STATE_ASLEEP, 10 * MILLISECOND, waiting);
+			gpu_step(&job, OP_DEVICE_SYNC, 2 * MILLISECOND);
+		}
+		only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, cases[i][2]);
+		job_clear(&job);
+	}
 }
 
 static void the_users_frame_is_the_innermost_that_they_wrote(void **state)
@@ -286,6 +334,8 @@ int main(void)
 		cmocka_unit_test(a_pause_is_a_fault_only_if_the_gpu_had_finished_after_it),
 		cmocka_unit_test(launches_that_a_full_queue_slows_are_no_fault),
 		cmocka_unit_test(a_wait_for_a_child_is_blamed_on_what_the_child_did),
+		cmocka_unit_test(a_loader_with_no_cpu_is_not_told_to_add_workers),
+		cmocka_unit_test(only_a_wait_for_a_lock_is_blamed_on_another_thread_of_the_users),
 		cmocka_unit_test(the_users_frame_is_the_innermost_that_they_wrote),
 		cmocka_unit_test(five_findings_are_kept_by_time_lost_and_a_leak_is_among_them),
 	};

@@ -1,0 +1,82 @@
+#include "analysis/idle_inquiry.h"
+
+#include <string.h>
+
+#define LOST_NS_MIN (10 * MILLISECOND)
+#define POLL_FRAMES 16
+
+/* Polls are not traced by default, and a wait that follows them finds the GPU finished. */
+static bool is_poll(const struct stack *stack)
+{
+	for (int i = 0; stack && i < POLL_FRAMES; i++, stack = stack->caller)
+		if (strstr(stack->place->function, "EventQuery") ||
+		    strstr(stack->place->function, "StreamQuery"))
+			return true;
+	return false;
+}
+
+void inquiry_begin(struct inquiry *inquiry)
+{
+	const struct idle_times *idle = inquiry->idle;
+	const struct milestone *first = &idle->pace.first, *now = &idle->pace.now;
+	const int64_t from_ns = first->time_ns, to_ns = idle->pace.last.time_ns;
+	const int64_t covered_ns = covered_length(idle->options.covered, from_ns, to_ns);
+	const int64_t drains = now->drains - first->drains;
+	int64_t waited_ns = now->waited_ns - first->waited_ns;
+
+	vector_for_each(row, &idle->blame.rows)
+		inquiry->idle_ns[row->situation.cause] += row->nanos;
+	vector_for_each(row, &idle->quiet.rows) {
+		inquiry->quiet_ns[row->situation.cause] += row->nanos;
+		waited_ns += row->situation.cause && is_poll(row->stack) ? row->nanos : 0;
+	}
+	if (covered_ns == to_ns - from_ns)
+		inquiry->basis = LOSS_MEASURED;
+	else
+		inquiry->basis = idle->presumed_ns ? LOSS_ESTIMATED : LOSS_AT_LEAST;
+	inquiry->host_sets_pace = covered_ns < (to_ns - from_ns) / 2 && idle->sees_all_work &&
+				  drains &&
+				  2 * (now->quick_drains - first->quick_drains) >= drains &&
+				  waited_ns <= inquiry->idle->steady_ns / 100 * HOST_PERCENT;
+}
+
+bool inquiry_reaches(const struct inquiry *inquiry, int64_t nanos, int percent)
+{
+	return nanos >= MAX(inquiry->idle->steady_ns / 100 * percent, LOST_NS_MIN);
+}
+
+hot_spot_list inquiry_spots(struct inquiry *inquiry, const struct blame_table *table,
+			    enum cause cause)
+{
+	const struct hot_spot_query query = { .cause = cause, .owners = inquiry->owners };
+	hot_spot_list spots = {};
+
+	inquiry->error = inquiry->error ?: hot_spots_find(table, &query, &spots);
+	return spots;
+}
+
+struct hot_spot inquiry_hottest(struct inquiry *inquiry, const struct blame_table *table,
+				enum cause cause)
+{
+	hot_spot_list spots = inquiry_spots(inquiry, table, cause);
+	struct hot_spot found = {};
+
+	vector_for_each(spot, &spots) {
+		if (spot->is_own && !found.row)
+			found = *spot;
+	}
+	vector_free(&spots);
+	return found;
+}
+
+void inquiry_cite_pace(const struct inquiry *inquiry, struct finding *finding)
+{
+	const struct call_pace *pace = &inquiry->idle->pace;
+
+	finding_explain(
+		finding,
+		" The GPU had finished already at %s of %s synchronisations, so, unless it is "
+		"polled, the host sets the pace; --kernels measures the loss.",
+		text_count(pace->now.quick_drains - pace->first.quick_drains).text,
+		text_count(pace->now.drains - pace->first.drains).text);
+}
