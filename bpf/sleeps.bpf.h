@@ -8,7 +8,7 @@
 #include "allowance.bpf.h"
 
 #define SITE_BITS 14
-#define SLEEP_LONG_US 5000 /* a site that has lately slept so long gets a stack each time */
+#define SLEEP_LONG_US 2000 /* a site that has lately slept so long gets a stack each time */
 #define SLEEP_SUM_US 10000 /* and another one, each time that its sleeps add up to this */
 #define SLEEP_FIRST_US 8000
 #define SLEEP_MOST_US 100000

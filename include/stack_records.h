@@ -17,7 +17,7 @@ enum stack_cause {
 	STACK_TIMER,
 	STACK_SLEEP, /* kept by the collector for the STACK_WAKE that has its time */
 	STACK_CALL,
-	STACK_WAKE, /* a head alone */
+	STACK_WAKE,	   /* a head alone */
 	STACK_PYTHON_CODE, /* no stack, but a python_code_record */
 };
 

@@ -134,7 +134,7 @@ def test_code_made_at_run_time_is_an_unknown_frame_under_its_callers(record):
 
 
 def test_no_bytes_of_a_stack_reach_the_capture(record):
-    stacks, run = record("secret", "50")
+    stacks, _ = record("secret", "50")
     assert stacks.of(TIMER, "keep_secret")
     assert stacks.of(CALL, "keep_secret")
     secret = bytes(ord("A") + i * 7 % 26 for i in range(8))

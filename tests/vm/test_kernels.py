@@ -120,7 +120,10 @@ def test_python_frames_are_merged_in(guest):
     samples = guest.scene("stacks").stacks().of(TIMER, "crunch", "<module>", "Py_BytesMain")
     assert len(samples) >= 20
     frames = [frame for sample in samples for frame in sample.frames if frame.function == "crunch"]
-    assert Counter((frame.file, frame.line) for frame in frames).most_common()[0][0] == ("/job.py", 9)
+    assert Counter((frame.file, frame.line) for frame in frames).most_common()[0][0] == (
+        "/job.py",
+        9,
+    )
 
 
 def test_descendants_of_a_launched_command_are_exact_from_their_first_call(guest):

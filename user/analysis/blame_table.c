@@ -56,7 +56,8 @@ int64_t blame_row_with_supplier(struct blame_table *table, uint32_t whole, struc
 {
 	const uint64_t stack = supplier.stack ? supplier.stack->index + 1ULL : 0;
 	const uint64_t key = (uint64_t)whole << 34 | stack << 2 |
-			     (supplier.kind == SUPPLIER_THREAD) << 1 | (supplier.state == STATE_ASLEEP);
+			     (supplier.kind == SUPPLIER_THREAD) << 1 |
+			     (supplier.state == STATE_ASLEEP);
 	const int64_t row = row_find(&table->by_supplier, key);
 
 	return row >= 0 ? row :
@@ -64,7 +65,7 @@ int64_t blame_row_with_supplier(struct blame_table *table, uint32_t whole, struc
 				  (struct blame){ .situation = table->rows.items[whole].situation,
 						  .stack = table->rows.items[whole].stack,
 						  .supplier = supplier,
-.whole = whole });
+						  .whole = whole });
 }
 
 int blame_add(struct blame_table *table, const struct situation *situation,

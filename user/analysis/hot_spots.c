@@ -5,18 +5,23 @@
 
 #include "analysis/own_frame.h"
 
-/* The innermost frame with a name, Python's before the interpreter's own. */
-static const struct place *named_place(const struct stack *stack)
+static int stand_in_rank(const struct place *place, struct table *owners)
 {
-	const struct place *native = NULL;
+	if (place->language != LANGUAGE_NATIVE)
+		return place->language == LANGUAGE_PYTHON ? 3 : 0;
+	/* A stripped program says more than the C library's function that started it. */
+	return place_owner_cached(place, owners) == OWNER_NOBODY ? 2 : place->function[0] != 0;
+}
 
-	for (const struct stack *frame = stack; frame; frame = frame->caller) {
-		if (frame->place->language == LANGUAGE_PYTHON)
-			return frame->place;
-		if (!native && frame->place->function[0] && frame->place->language != LANGUAGE_NONE)
-			native = frame->place;
-	}
-	return native || !stack ? native : stack->place;
+/* For a stack with no frame of the user's: the innermost of those that say most. */
+static const struct place *stand_in(const struct stack *stack, struct table *owners)
+{
+	const struct place *best = NULL;
+
+	for (; stack; stack = stack->caller)
+		if (!best || stand_in_rank(stack->place, owners) > stand_in_rank(best, owners))
+			best = stack->place;
+	return best;
 }
 
 static struct hot_spot spot_of(const struct blame *row, const struct hot_spot_query *query)
@@ -25,7 +30,7 @@ static struct hot_spot spot_of(const struct blame *row, const struct hot_spot_qu
 	const struct stack *stack = row->supplier.kind ? row->supplier.stack : row->stack;
 	const struct stack *own = stack_own_frame_cached(stack, query->owners);
 	struct hot_spot spot = { .row = row,
-				 .place = own ? own->place : named_place(stack),
+				 .place = own ? own->place : stand_in(stack, query->owners),
 				 .is_own = own,
 				 .nanos = row->nanos,
 				 .group = row->supplier.kind };

@@ -6,7 +6,7 @@
 struct hot_spot {
 	const struct blame *row;   /* the largest of those that it stands for */
 	const struct place *place; /* the busiest line, of any supplier; NULL with no stack */
-	bool is_own;		   /* else it is only the innermost frame with a name */
+	bool is_own;		   /* else another frame stands in */
 	int64_t nanos;
 	uint64_t group;
 };

@@ -16,7 +16,8 @@ static struct call_cost calls_cite(struct inquiry *inquiry, struct finding *find
 	finding->place = spot.place;
 	finding_explain(finding, "%s %s", text_count(cost.count).text, what);
 	if (spot.row && spot.row->situation.call)
-		finding_explain(finding, ", such as " CITED_NAME ",", spot.row->situation.call->name);
+		finding_explain(finding, ", such as " CITED_NAME ",",
+				spot.row->situation.call->name);
 	return cost;
 }
 
@@ -78,7 +79,7 @@ static bool find_blocking_copies(struct inquiry *inquiry, struct finding *findin
 					       (double)cost.unexposed_bytes / speed);
 
 	finding_set_loss(finding, behind_ns > 0 ? LOSS_ESTIMATED : inquiry->basis,
-		 cost.exposed_ns + behind_ns + inquiry->idle_ns[CAUSE_BLOCKING_COPY]);
+			 cost.exposed_ns + behind_ns + inquiry->idle_ns[CAUSE_BLOCKING_COPY]);
 	if (!inquiry_reaches(inquiry, finding->lost_ns, CALLS_PERCENT) ||
 	    !call_pace_recurs(pace, CAUSE_BLOCKING_COPY))
 		return false;
@@ -173,9 +174,10 @@ static bool find_no_cpu(struct inquiry *inquiry, struct finding *finding)
 		finding_set_loss(finding, inquiry->basis, idle_ns);
 	else
 		return false;
-	finding->place = inquiry_hottest(inquiry, &idle->blame, CAUSE_HOST).place	  ?:
-				 inquiry_hottest(inquiry, &idle->quiet, CAUSE_HOST).place ?:
-				 inquiry_hottest(inquiry, &inquiry->process->cpu.stacks, ANY_CAUSE).place;
+	finding->place =
+		inquiry_hottest(inquiry, &idle->blame, CAUSE_HOST).place	 ?:
+			inquiry_hottest(inquiry, &idle->quiet, CAUSE_HOST).place ?:
+			inquiry_hottest(inquiry, &inquiry->process->cpu.stacks, ANY_CAUSE).place;
 	finding_explain(finding,
 			"The thread that feeds the GPU was ready to run, but had no CPU, for %s.",
 			finding_time(MAX(idle->no_cpu_ns, idle_ns)).text);

@@ -38,7 +38,8 @@ static bool is_plausible(const struct stack *sleeper, const struct supplier *sup
 	if (supplier->kind == SUPPLIER_CHILD)
 		return supplier->state != STATE_ASLEEP ||
 		       stack_own_frame_cached(supplier->stack, owners);
-	own = sleeps_in(sleeper, lock_waits) ? stack_own_frame_cached(supplier->stack, owners) : NULL;
+	own = sleeps_in(sleeper, lock_waits) ? stack_own_frame_cached(supplier->stack, owners) :
+					       NULL;
 	return own && place_owner_cached(own->place, owners) == OWNER_USER;
 }
 
@@ -53,7 +54,7 @@ static int stint_compare(const void *left, const void *right)
  * wakes was not what it waited for.
  */
 static int samples_claim(struct idle_times *parent, const struct stint_sample *samples,
- enum supplier_kind kind, struct table *owners)
+			 enum supplier_kind kind, struct table *owners)
 {
 	const double stands_for =
 		(double)(1ULL << parent->waits.halvings) * (double)(1ULL << samples->halvings);
@@ -62,7 +63,7 @@ static int samples_claim(struct idle_times *parent, const struct stint_sample *s
 
 	vector_for_each(sample, &samples->stints) {
 		const struct supplier supplier = { sample->what, kind, sample->value };
- const bool runs = supplier.state == STATE_RUNNING;
+		const bool runs = supplier.state == STATE_RUNNING;
 		int64_t until_ns = INT64_MAX, nanos, row;
 		const struct stint *wait =
 			track_at(&waits, runs ? sample->from_ns : sample->to_ns - 1, &until_ns);
@@ -117,7 +118,8 @@ int idle_suppliers_join(struct summary *summary, struct table *owners)
 		if (idle->first_ns)
 			error = samples_claim(idle, &idle->samples, SUPPLIER_THREAD, owners);
 		else if (parent)
-			error = samples_claim(&parent->idle, &idle->samples, SUPPLIER_CHILD, owners);
+			error = samples_claim(&parent->idle, &idle->samples, SUPPLIER_CHILD,
+					      owners);
 	}
 	for (size_t i = 0; (process = summary_process_at(summary, i)); i++) {
 		struct idle_times *idle = &process->idle;

@@ -156,13 +156,14 @@ static int heavier_first(const void *left, const void *right)
 int occupations_finish(struct occupations *occupations)
 {
 	VECTOR(struct table_entry) entries = {};
-	int error = vector_reserve(&entries, occupations->by_key.count);
+	int error = 0;
 
-	if (error)
-		return error;
 	table_for_each(entry, &occupations->by_key) {
 		occupation_settle(occupations, entry->value);
-		entries.items[entries.count++] = *entry;
+		if (vector_push(&entries, *entry)) {
+			vector_free(&entries);
+			return -ENOMEM;
+		}
 	}
 	table_clear(&occupations->by_key, NULL);
 	table_clear(&occupations->callers, NULL);

@@ -111,27 +111,43 @@ enum code_owner place_owner_cached(const struct place *place, struct table *owne
 	return known - 1;
 }
 
+/* The frames beyond it are a forked worker's parent's, or those that started a spawned one. */
+static bool is_start_of_worker(const struct place *place)
+{
+	return place->language == LANGUAGE_PYTHON && strstr(place->function, "_bootstrap") &&
+	       strstr(place->file, "/multiprocessing/process.py");
+}
+
 const struct stack *stack_own_frame_cached(const struct stack *stack, struct table *owners)
 {
-	const struct stack *user = NULL, *package = NULL;
-	bool is_kernel_stub = false;
+	const struct stack *user = NULL, *in_file = NULL, *package = NULL;
+	bool is_kernel_stub = false, is_string = false;
 
 	for (; stack; stack = stack->caller) {
 		const struct place *place = stack->place;
 		const enum code_owner owner = place_owner_cached(place, owners);
+		const bool is_python = place->language == LANGUAGE_PYTHON;
 
-		if (owner == OWNER_CUDA_ENTRY)
-			user = package = NULL;
-		else if (owner == OWNER_USER && !user && !is_kernel_stub)
-			user = stack;
-		else if (owner == OWNER_PACKAGE &&
-			 (!package || (package->place->language != LANGUAGE_PYTHON &&
-				       place->language == LANGUAGE_PYTHON)))
+		if (is_python)
+			is_string = owner == OWNER_USER && strcmp(place->file, "<string>") == 0;
+		if (owner == OWNER_SYSTEM && is_start_of_worker(place))
+			break;
+		if (owner == OWNER_CUDA_ENTRY) {
+			user = in_file = package = NULL;
+		} else if (owner == OWNER_USER && !is_kernel_stub) {
+			user = user ?: stack;
+			in_file = in_file || (is_python && is_string) ? in_file : stack;
+		} else if (owner == OWNER_PACKAGE &&
+			   (!package ||
+			    (package->place->language != LANGUAGE_PYTHON && is_python))) {
 			package = stack;
+		}
 		/* nvcc puts a function with the kernel's name between <<<>>> and its stub. */
 		is_kernel_stub = owner == OWNER_SYSTEM && strstr(place->function, "__device_stub_");
 	}
-	return user ?: package;
+	/* Unless it is the outermost, as under -c, "<string>" is code that a dataclass generates.
+	 */
+	return (is_string ? user : in_file) ?: package;
 }
 
 const struct stack *stack_own_frame(const struct stack *stack)

@@ -57,7 +57,8 @@ static void situation_put(struct json_document *json, const struct phase_times *
 	json_put_text(json, "state", states[situation->state]);
 	json_put_text(json, "call", situation->call ? situation->call->name : NULL);
 	report_json_phase(json, "phase", phases, situation->phase);
-	json_put_text(json, "child_state", supplier->kind == SUPPLIER_CHILD ? states[supplier->state] : NULL);
+	json_put_text(json, "child_state",
+		      supplier->kind == SUPPLIER_CHILD ? states[supplier->state] : NULL);
 	json_put_flag(json, "other_thread", supplier->kind == SUPPLIER_THREAD);
 }
 

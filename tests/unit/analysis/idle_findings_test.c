@@ -183,8 +183,8 @@ static void launches_that_a_full_queue_slows_are_no_fault(void **state)
 }
 
 /*
- * The loader is a grandchild, as under a fork server, beside a helper that never wakes. The feeder of
- * its queue sleeps until each batch is ready.
+ * The loader is a grandchild, as under a fork server, beside a helper that never wakes. The feeder
+ * of its queue sleeps until each batch is ready.
  */
 static void loader_wait(struct job *job, const char *wait, enum run_state state)
 {
@@ -290,6 +290,11 @@ static void the_users_frame_is_the_innermost_that_they_wrote(void **state)
 		{ "main:/app solve:/home/me/libsolver.so memcpy:/opt/libc.so.6", "solve" },
 		{ "Py_RunMain:/opt/bin/python3 run:/opt/lib/python3.12/threading.py:1", "" },
 		{ "start_thread:/lib/libc.so.6 :/app", "" },
+		{ MAIN "__init__:<string>:2", "main" },
+		{ "<module>:<string>:9 step:<string>:2", "step" },
+		{ MAIN "_bootstrap:/lib/python3.12/multiprocessing/process.py:1 "
+		       "open:/v/site-packages/PIL/Image.py:1",
+		  "open" },
 	};
 	struct job job;
 
@@ -299,6 +304,19 @@ static void the_users_frame_is_the_innermost_that_they_wrote(void **state)
 
 		assert_string_equal(place ? place->function : "", cases[i][1]);
 	}
+	job_clear(&job);
+}
+
+static void a_stripped_program_is_named_by_its_binary(void **state)
+{
+	struct job job;
+
+	job_begin(&job);
+	job_spend(
+		&job, STATE_RUNNING, 4 * MILLISECOND,
+		job_stack(&job, "__libc_start_main:/lib/libc.so.6 :/bin/gzip read:/lib/libc.so.6"));
+	job_end(&job);
+	assert_string_equal(job_summary_of(&job, 0)->cpu.spots.items[0].place->module, "/bin/gzip");
 	job_clear(&job);
 }
 
@@ -337,6 +355,7 @@ int main(void)
 		cmocka_unit_test(a_loader_with_no_cpu_is_not_told_to_add_workers),
 		cmocka_unit_test(only_a_wait_for_a_lock_is_blamed_on_another_thread_of_the_users),
 		cmocka_unit_test(the_users_frame_is_the_innermost_that_they_wrote),
+		cmocka_unit_test(a_stripped_program_is_named_by_its_binary),
 		cmocka_unit_test(five_findings_are_kept_by_time_lost_and_a_leak_is_among_them),
 	};
 

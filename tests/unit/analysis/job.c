@@ -117,7 +117,7 @@ struct stack *job_stack(struct job *job, const char *frames)
 		struct place *place = job_keep(job, calloc(1, sizeof(*place)));
 		struct stack *stack = job_keep(job, calloc(1, sizeof(*stack)));
 		const char *function = strsep(&frame, ":"), *path = strsep(&frame, ":") ?: "";
-		const bool is_python = strstr(path, ".py");
+		const bool is_python = strstr(path, ".py") || path[0] == '<';
 
 		*place = (struct place){ .language = is_python ? LANGUAGE_PYTHON : LANGUAGE_NATIVE,
 					 .line = frame ? strtoul(frame, NULL, 10) : 0,

@@ -33,7 +33,8 @@ void job_write(struct job *job, struct item item);
 void job_call(struct job *job, enum call_op op, int64_t lasts_ns, uint64_t bytes);
 /* Moves the time on, in that state: with a sample each millisecond, or one for a sleep. */
 void job_spend(struct job *job, enum run_state state, int64_t nanos, struct stack *stack);
-/* From "main:train.py:3 step:train.py:9", the outermost first. A path without .py is a binary. */
+/* From "main:train.py:3 step:train.py:9", the outermost first. Paths but *.py and <*> are binaries.
+ */
 struct stack *job_stack(struct job *job, const char *frames);
 
 /* Ends the capture, and makes the summary. */

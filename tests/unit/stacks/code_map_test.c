@@ -25,7 +25,8 @@ static struct module *map_anew(struct code_map *map, struct modules *modules, in
 
 	assert_non_null(module);
 	assert_int_equal(
-		vector_push(&fresh.regions, (struct code_region){ 0x1000, 0x2000, 0, module, 0 }), 0);
+		vector_push(&fresh.regions, (struct code_region){ 0x1000, 0x2000, 0, module, 0 }),
+		0);
 	code_map_update(map, modules, &fresh);
 	return module;
 }
