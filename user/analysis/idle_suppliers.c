@@ -77,6 +77,9 @@ static int samples_claim(struct idle_times *parent, const struct stint_sample *s
 		row = blame_row_with_supplier(table, wait->value / 2, supplier);
 		if (row < 0)
 			return (int)row;
+		/* It ran beside the GPU anyway, so leaving out a synchronisation would gain nothing. */
+		if (table->rows.items[row].situation.cause != CAUSE_NONE)
+			table->rows.items[row].situation.cause = CAUSE_HOST;
 		nanos = sample->to_ns - MAX(sample->from_ns, wait->from_ns);
 		time_add(&table->rows.items[row].claim_ns,
 			 (int64_t)MIN((double)nanos * stands_for, (double)TIME_MAX));

@@ -26,10 +26,10 @@ def for_a_while(batches):
 
 
 def loader(*, forks=True):
-    batches = DataLoader(lambda: decode(20 if FAULTY else 1), forks=forks)
+    batches = DataLoader(lambda: decode(30 if FAULTY else 1), forks=forks)
     model = Model()
     for _ in for_a_while(batches):
-        model(2 if FAULTY else 40).item()
+        model(15 if FAULTY else 40).item()
 
 
 def threaded():

@@ -250,6 +250,29 @@ static void a_loader_with_no_cpu_is_not_told_to_add_workers(void **state)
 	job_clear(&job);
 }
 
+static void a_slow_loader_is_not_taken_for_the_readback_before_the_wait(void **state)
+{
+	struct stack *waiting, *decode;
+	struct job job;
+
+	job_begin(&job);
+	waiting = job_stack(&job, MAIN "fetch:train.py:5 poll:/lib/libc.so.6");
+	decode = job_stack(&job, MAIN "decode:data.py:12");
+	job.processes[1].parent = job.processes[0].lineage;
+	for (int step = 0; step < STEPS; step++) {
+		job.process = 1;
+		job_spend(&job, STATE_RUNNING, 30 * MILLISECOND, decode);
+		job.now_ns -= 30 * MILLISECOND;
+		job.process = 0;
+		job_spend(&job, STATE_ASLEEP, 10 * MILLISECOND, waiting);
+		job_call(&job, OP_LAUNCH, CALL_NS, 0);
+		job_call(&job, OP_COPY, CALL_NS, 4);
+		job_call(&job, OP_STREAM_SYNC, 20 * MILLISECOND, 0);
+	}
+	only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "decode");
+	job_clear(&job);
+}
+
 static void only_a_wait_for_a_lock_is_blamed_on_another_thread_of_the_users(void **state)
 {
 	static const char *const cases[][3] = {
@@ -353,6 +376,7 @@ int main(void)
 		cmocka_unit_test(launches_that_a_full_queue_slows_are_no_fault),
 		cmocka_unit_test(a_wait_for_a_child_is_blamed_on_what_the_child_did),
 		cmocka_unit_test(a_loader_with_no_cpu_is_not_told_to_add_workers),
+		cmocka_unit_test(a_slow_loader_is_not_taken_for_the_readback_before_the_wait),
 		cmocka_unit_test(only_a_wait_for_a_lock_is_blamed_on_another_thread_of_the_users),
 		cmocka_unit_test(the_users_frame_is_the_innermost_that_they_wrote),
 		cmocka_unit_test(a_stripped_program_is_named_by_its_binary),
