@@ -1,5 +1,6 @@
 """Simulated workloads with one fault planted in each, and their healthy twins."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -124,6 +125,12 @@ def test_a_running_python_job_is_starved_by_a_line_of_its_forked_loader(session,
     assert findings(run.stdout)[:1] == [expected], run.stdout
     assert re.search(r"in\s+loader,\s+for\s+child\s+processes", run.stdout)
     assert "Not proven" in run.stdout
+
+    result = json.loads(session.run("report", run.capture, "--json").stdout)
+    place = next(f["place"] for f in result["findings"] if f["kind"] == "starved_by_host")
+    assert (place["function"], place["file"], place["line"]) == expected[1:]
+    rows = result["processes"][0]["idle"]["blame"]
+    assert {row["child_state"] for row in rows if row["place"] == place} >= {"running"}
 
     blame = folded(session, run.capture, "--idle")
     waits = r"^python3;<module> [^;]*;loader [^;]*;DataLoader.__iter__ .*;\[waiting for a child\];"
