@@ -13,6 +13,7 @@
 #define SA_NOCLDSTOP 1
 #define SIG_IGN ((void *)1)
 #define NO_NEW_PRIVILEGES 1 /* in atomic_flags */
+#define UNREADABLE_PROGRAM 1 /* in interp_flags */
 #define PIDTYPE_PGID 2
 #define PIDTYPE_SID 3
 #define SIGCHLD 17
@@ -105,13 +106,20 @@ static __always_inline bool is_a_job(const struct task_struct *task,
 		       BPF_CORE_READ(parent, signal, pids[PIDTYPE_PGID]);
 }
 
+/* The flag is each thread's own, so the collector's look at the first one is not enough. */
+static __always_inline bool may_follow(const struct task_struct *task)
+{
+	return !settings.only_uid ||
+	       (task->cred->euid.val == settings.only_uid && (task->atomic_flags & NO_NEW_PRIVILEGES));
+}
+
 /* Shells with job control, su, sudo and debuggers act when a child stops: leave theirs alone. */
 static __always_inline bool may_stop(const struct task_struct *task)
 {
 	const struct task_struct *parent = task->real_parent;
 	void *handler = stop_key_handler(parent);
 
-	if (task->ptrace)
+	if (task->ptrace || !may_follow(task))
 		return false;
 	if (visible_pid(parent) == settings.tracer_pid)
 		return true;
@@ -119,13 +127,6 @@ static __always_inline bool may_stop(const struct task_struct *task)
 	    may_mistake_a_stop(parent))
 		return false;
 	return parent->cred->euid.val == task->cred->euid.val;
-}
-
-/* The flag is each thread's own, so the collector's look at the first one is not enough. */
-static __always_inline bool may_follow(const struct task_struct *task)
-{
-	return !settings.only_uid ||
-	       (task->cred->euid.val == settings.only_uid && (task->atomic_flags & NO_NEW_PRIVILEGES));
 }
 
 SEC("tp_btf/sched_process_fork")
@@ -136,8 +137,15 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 
 	if (child->pid != child->tgid)
 		return 0;
+	if (!may_follow(parent)) {
+		/* The collector may have given a slot to the pid's last owner as that one exited. */
+		slot = slot_take(visible_pid(child));
+		if (slot)
+			slot_end(slot);
+		return 0;
+	}
 	from = slot_find(visible_pid(parent), &index);
-	if (!from || !may_follow(parent))
+	if (!from)
 		return 0;
 	slot = slot_create(visible_pid(child), bpf_ktime_get_ns(), &index);
 	if (slot) {
@@ -155,15 +163,17 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 }
 
 SEC("tp_btf/sched_process_exec")
-int BPF_PROG(on_exec, struct task_struct *task)
+int BPF_PROG(on_exec, struct task_struct *task, int old_tid, struct linux_binprm *program)
 {
+	/* The memory of a program that its user may run but not read is closed to them. */
+	const bool is_closed = settings.only_uid && (program->interp_flags & UNREADABLE_PROGRAM);
 	const __u32 pid = visible_pid(task);
 	struct process_slot *old = slot_take(pid), *slot;
 	__u32 index;
 
 	if (!pid || (!old && !settings.system_wide))
 		return 0;
-	slot = may_follow(task) ? slot_create(pid, bpf_ktime_get_ns(), &index) : NULL;
+	slot = may_follow(task) && !is_closed ? slot_create(pid, bpf_ktime_get_ns(), &index) : NULL;
 	if (slot && old) {
 		slot->lineage = old->lineage ?: old->serial;
 		slot->parent = old->parent;

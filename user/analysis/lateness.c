@@ -1,6 +1,7 @@
 #include "analysis/lateness.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "analysis/summary.h"
 #include "base/text.h"
@@ -228,6 +229,17 @@ static int64_t usual_time(const struct lateness *lateness, uint64_t key, int64_t
 	return median_of(times, lateness->ranks.count - 1);
 }
 
+/* A phase that is a function has been measured, where its samples only give an estimate. */
+static void code_cause_settle(struct lateness *lateness)
+{
+	const struct occupation *phase = lateness->causes[OCCUPATION_PHASE].occupation;
+	struct late_cause *code = &lateness->causes[OCCUPATION_CODE];
+
+	lateness->place = code->occupation ? code->occupation->place : NULL;
+	if (phase && lateness->place && strcmp(phase->phase, lateness->place->function) == 0)
+		*code = (struct late_cause){};
+}
+
 static int causes_find(struct lateness *lateness)
 {
 	const struct rank_lateness *late = &lateness->ranks.items[0];
@@ -248,6 +260,7 @@ static int causes_find(struct lateness *lateness)
 		if (occupation->total_ns - usual_ns > least_ns)
 			*best = (struct late_cause){ occupation, occupation->total_ns, usual_ns };
 	}
+	code_cause_settle(lateness);
 	free(times);
 	return 0;
 }

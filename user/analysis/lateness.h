@@ -37,6 +37,7 @@ struct lateness {
 	bool has_late_rank;   /* the first stands out */
 	bool is_within_error; /* but by no more than the clocks may be off */
 	struct late_cause causes[OCCUPATION_KIND_COUNT];
+	const struct place *place; /* of the code among them, or NULL */
 };
 
 struct summary;

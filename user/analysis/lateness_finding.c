@@ -22,7 +22,8 @@ void late_cause_name(const struct late_cause *cause, char *name, size_t size)
 		snprintf(name, size, "in phase %s", occupation->phase);
 		break;
 	case OCCUPATION_CODE:
-		snprintf(name, size, "in %s", place->function[0] ? place->function : place->module);
+		snprintf(name, size, "in %s%s", place->function[0] ? "function " : "",
+			 place->function[0] ? place->function : place->module);
 		break;
 	case OCCUPATION_CALL:
 		snprintf(name, size, "in calls of %s", occupation->call->name);
@@ -38,7 +39,6 @@ void late_cause_name(const struct late_cause *cause, char *name, size_t size)
 int lateness_offer_finding(const struct lateness *lateness, finding_list *findings)
 {
 	const struct rank_lateness *late = lateness->ranks.items;
-	const struct occupation *code = lateness->causes[OCCUPATION_CODE].occupation;
 	const bool on_gpu = 2 * lateness->on_gpu > lateness->compared;
 	struct finding finding = { .kind = FINDING_LATE_RANK, .of_ns = lateness->span_ns };
 
@@ -48,7 +48,7 @@ int lateness_offer_finding(const struct lateness *lateness, finding_list *findin
 	finding.process = late->process;
 	finding.basis = on_gpu || lateness->clock_error_ns ? LOSS_ESTIMATED : LOSS_AT_MOST;
 	finding.lost_ns = late->held_ns;
-	finding.place = code ? code->place : NULL;
+	finding.place = lateness->place;
 	finding.remedy = "Every rank goes at its pace. Even out the work of the ranks, or see what "
 			 "slows this one's node or GPU.";
 	if (late->rank >= 0)

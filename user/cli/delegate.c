@@ -1,7 +1,6 @@
 #include "cli/delegate.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -9,28 +8,23 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/privileges.h"
 #include "cli/commands.h"
-#include "discover/ownership.h"
-
-/* Both cost every user of the machine. */
-#define CONFINED_RING_SIZE_MAX (256 << 20)
-#define CONFINED_STACKS_HZ_MAX 1000
 
 struct delegation {
 	char program[PATH_MAX];
 	pid_t sudo;
 	pid_t tracer;
-	int output;
+	int channel; /* its standard input and output */
 	int signals;
 };
 
 /* In a session of its own: sudo then leaves the terminal alone, and the job's end the tracer. */
-static int sudo_spawn(struct delegation *delegation, char *const *words, int output)
+static int sudo_spawn(struct delegation *delegation, char *const *words, int channel)
 {
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
@@ -39,8 +33,8 @@ static int sudo_spawn(struct delegation *delegation, char *const *words, int out
 	posix_spawn_file_actions_init(&actions);
 	posix_spawnattr_init(&attributes);
 	error = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK) ?:
-		posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) ?:
-		posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO) ?:
+		posix_spawn_file_actions_adddup2(&actions, channel, STDIN_FILENO) ?:
+		posix_spawn_file_actions_adddup2(&actions, channel, STDOUT_FILENO) ?:
 		posix_spawnp(&delegation->sudo, words[0], &actions, &attributes, words, environ);
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
@@ -57,14 +51,14 @@ static int tracer_spawn(struct delegation *delegation, int argc, char **argv,
 	int ends[2], error;
 
 	if (!words || readlink("/proc/self/exe", delegation->program, PATH_MAX - 1) < 0 ||
-	    pipe2(ends, O_CLOEXEC)) {
+	    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) {
 		free(words);
 		return log_errno("--sudo: cannot start the tracer");
 	}
 	snprintf(pid, sizeof(pid), "%d",
 		 options->command ? launch_pid(options->collector.launch) : 0);
 	memcpy(mempcpy(words, head, sizeof(head)), argv + 1, count * sizeof(*words));
-	delegation->output = ends[0];
+	delegation->channel = ends[0];
 	error = sudo_spawn(delegation, words, ends[1]);
 	close(ends[1]);
 	free(words);
@@ -92,7 +86,7 @@ static int tracer_greet(struct delegation *delegation)
 {
 	char line[16] = "", *end = line;
 
-	while (end < line + sizeof(line) - 1 && read(delegation->output, end, 1) == 1 && *end != '\n')
+	while (end < line + sizeof(line) - 1 && read(delegation->channel, end, 1) == 1 && *end != '\n')
 		end++;
 	delegation->tracer = (pid_t)strtol(line, &end, 10);
 	if (delegation->tracer > 0 && *end == '\n')
@@ -117,7 +111,7 @@ static void signal_pass(const struct delegation *delegation, int *end)
 
 static void tracer_attend(const struct delegation *delegation, struct launch *launch, int *end)
 {
-	struct pollfd sources[] = { { .fd = delegation->output, .events = POLLIN },
+	struct pollfd sources[] = { { .fd = delegation->channel, .events = POLLIN },
 				    { .fd = delegation->signals, .events = POLLIN } };
 	char text[4096];
 
@@ -129,19 +123,21 @@ static void tracer_attend(const struct delegation *delegation, struct launch *la
 			signal_pass(delegation, end);
 		if (!sources[0].revents)
 			continue;
-		size = read(delegation->output, text, sizeof(text));
+		size = read(delegation->channel, text, sizeof(text));
 		if (size <= 0)
 			return;
 		starts = launch && !text[0] && !launch_was_started(launch);
-		if (starts && *end == END_TARGETS_GONE)
-			launch_start(launch);
+		if (starts && *end == END_TARGETS_GONE && !launch_start(launch))
+			send(delegation->channel, "", 1, MSG_NOSIGNAL);
+		if (starts)
+			shutdown(delegation->channel, SHUT_WR);
 		descriptor_write(STDOUT_FILENO, text + starts, size - starts);
 	}
 }
 
 int delegate_run(int argc, char **argv, const struct record_options *options, int *end)
 {
-	struct delegation delegation = { .output = -1, .signals = -1 };
+	struct delegation delegation = { .channel = -1, .signals = -1 };
 	int status = 0;
 	const int error = signals_take(&delegation)			     ?:
 				  tracer_spawn(&delegation, argc, argv, options) ?:
@@ -150,67 +146,11 @@ int delegate_run(int argc, char **argv, const struct record_options *options, in
 	*end = END_TARGETS_GONE;
 	if (!error)
 		tracer_attend(&delegation, options->collector.launch, end);
-	close(delegation.output);
+	close(delegation.channel);
 	close(delegation.signals);
 	if (delegation.sudo > 0)
 		waitpid(delegation.sudo, &status, 0);
 	if (WIFSIGNALED(status))
 		log_message("the tracer was killed by signal %d.", WTERMSIG(status));
 	return error || WIFSIGNALED(status) ? EXIT_FAILURE : WEXITSTATUS(status);
-}
-
-int confined_begin(int argc, char **argv, pid_t *command)
-{
-	char *end = NULL;
-	const long pid = argc > 1 ? strtol(argv[1], &end, 10) : -1;
-	uid_t uid;
-	gid_t gid;
-
-	if (!sudo_caller(&uid, &gid) || pid < 0 || pid > PID_MAX || *end || end == argv[1])
-		return usage_error("'confined' is what --sudo runs through sudo, for a user who is "
-				   "not root.\nUse --sudo.");
-	if (privileges_confine(uid, gid))
-		return EXIT_FAILURE;
-	*command = (pid_t)pid;
-	dprintf(STDOUT_FILENO, "%d\n", getpid());
-	return 0;
-}
-
-static int target_allow(pid_t pid)
-{
-	switch (process_ownership(pid, getuid())) {
-	case OWNED:
-		return 0;
-	case OWNED_MAY_GAIN:
-		return log_error(EXIT_FAILURE,
-				 "--sudo: process %d may yet gain privileges, so it is not traced.\n"
-				 "Start a job that you may want to attach to with: setpriv "
-				 "--no-new-privs COMMAND",
-				 pid);
-	default:
-		return log_error(EXIT_FAILURE,
-				 "--sudo: process %d is not yours, has had privileges, or is gone.\n"
-				 "Only root may trace the processes of others.",
-				 pid);
-	}
-}
-
-int confined_restrict(struct record_options *options, pid_t command)
-{
-	struct collector_options *collector = &options->collector;
-	int status = command ? target_allow(command) : 0;
-
-	if (options->system_wide || !command != !options->command)
-		return usage_error("--sudo traces only your own processes: use -p or -- COMMAND.");
-	if (collector->ring_size > CONFINED_RING_SIZE_MAX ||
-	    collector->stacks_hz > CONFINED_STACKS_HZ_MAX)
-		return usage_error("--sudo allows a --ring-size up to 256M, and --stacks up to %d.",
-				   CONFINED_STACKS_HZ_MAX);
-	vector_for_each(pid, &collector->pids)
-		status = status ?: target_allow(*pid);
-	collector->only_uid = getuid();
-	options->sudo = false;
-	if (status || !command)
-		return status;
-	return exit_status(launch_adopt(command, STDOUT_FILENO, &collector->launch));
 }

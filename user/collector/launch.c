@@ -110,12 +110,12 @@ int launch_new(char *const *command, const struct agent_offer *agent, bool is_de
 	return error;
 }
 
-int launch_adopt(pid_t pid, int channel, struct launch **launch)
+int launch_adopt(pid_t pid, struct launch **launch)
 {
 	*launch = malloc(sizeof(**launch));
 	if (!*launch)
 		return -ENOMEM;
-	**launch = (struct launch){ .pid = pid, .channel = channel, .is_adopted = true };
+	**launch = (struct launch){ .pid = pid, .is_adopted = true };
 	return 0;
 }
 
@@ -136,8 +136,8 @@ int launch_start(struct launch *launch)
 	int error, status;
 
 	if (launch->is_adopted) {
-		launch->started = true;
-		return write(launch->channel, "", 1) == 1 ? 0 : log_errno("cannot start the command");
+		launch->started = write(STDOUT_FILENO, "", 1) == 1 && read(STDIN_FILENO, &error, 1) == 1;
+		return launch->started ? 0 : -ECANCELED;
 	}
 	if (send(launch->channel, "", 1, MSG_NOSIGNAL) != 1)
 		return log_errno("cannot start %s", launch->name);

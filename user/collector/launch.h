@@ -19,10 +19,10 @@ struct launch;
 int launch_new(char *const *command, const struct agent_offer *agent, bool is_delegated,
 	       struct launch **launch);
 /*
- * That tracer's view of it. To start it, a zero byte goes to @channel, which is borrowed. It never
- * seems to have ended.
+ * That tracer's view of it. To start it, a zero byte goes to standard output; one comes back on
+ * standard input if it runs, and if not, the other side says why. It never seems to have ended.
  */
-int launch_adopt(pid_t pid, int channel, struct launch **launch);
+int launch_adopt(pid_t pid, struct launch **launch);
 /* A command that was started runs on. */
 void launch_free(struct launch *launch);
 

@@ -120,14 +120,19 @@ int targets_track_command(struct programs *programs, pid_t pid)
 
 void targets_say_no_cuda(const pid_list *pids)
 {
-	const pid_t user = process_find_cuda_user();
-	char advice[128] = "No other process is using it either.";
+	/* What a confined tracer keeps would let it look through the mappings of others. */
+	const pid_t user = geteuid() ? 0 : process_find_cuda_user();
 	struct process_status status;
+	char advice[128];
 
 	if (user && !process_status_read(user, &status))
 		snprintf(advice, sizeof(advice),
 			 "Process %d (%s) is using it now: try -p %d, or -a.", user, status.name,
 			 user);
+	else
+		snprintf(advice, sizeof(advice), "%s",
+			 geteuid() ? "nvidia-smi lists the processes that use a GPU." :
+				     "No other process is using it either.");
 	if (pids->count == 1)
 		log_message("neither process %d nor its children have loaded CUDA; waiting.\n%s",
 			    pids->items[0], advice);

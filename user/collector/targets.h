@@ -13,5 +13,5 @@ int targets_track(struct programs *programs, const pid_list *pids);
 /* The same for a child of ours that has yet to exec. */
 int targets_track_command(struct programs *programs, pid_t pid);
 
-/* Says that none of them has loaded CUDA, and who has. */
+/* Says that none of them has loaded CUDA, and, to root, who has. */
 void targets_say_no_cuda(const pid_list *pids);

@@ -109,7 +109,7 @@ static void caveats_write(FILE *out, const struct lateness *lateness)
 		      out);
 	if (lateness->absent)
 		fprintf(out,
-			"  Up to %s rank%s of a communicator could not be compared: merge the captures of all\n",
+			"  A communicator has %s more rank%s, which could not be compared: merge the captures of all\n",
 			text_count(lateness->absent).text, plural(lateness->absent));
 	if (lateness->is_cut)
 		fputs("  There are too many to compare all: these are the first\n", out);
@@ -128,7 +128,11 @@ void report_lateness(struct report *report, const struct lateness *lateness)
 		ranks_write(report, lateness);
 		caveats_write(report->out, lateness);
 	}
-	if (lateness->unpaired)
+	if (lateness->unpaired == 1 && !lateness->compared)
+		fputs("\nCollectives: of one rank only. To see which arrives last, merge the "
+		      "captures of all ranks\n",
+		      report->out);
+	else if (lateness->unpaired)
 		fprintf(report->out,
 			"%sThe collectives of %s process%s could not be paired with another rank's: "
 			"merge the captures of all ranks, traced from their start if need be\n",
