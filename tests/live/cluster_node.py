@@ -13,6 +13,7 @@ import pytest
 
 from harness import BUILD, NOBODY, PATIENCE_S, installed, require, wait_until
 from machine import AS_NOBODY
+from puppet import Puppet
 
 AGENT = "libbpftrace-gpu-agent.so"
 SUDOERS = """\
@@ -45,6 +46,7 @@ class Node:
         self.home = stage.home()
         self.product = stage.product()
         self._settings = stage.home()
+        self._puppets = []
         if not (stage.folder / AGENT).exists():
             shutil.copy(BUILD / AGENT, stage.folder)
         self._network = ["nsenter", f"--net={machine.folder}/net"]
@@ -61,6 +63,7 @@ class Node:
             "chmod 440 sudoers; chmod 644 hosts; touch net;"
             "mount --bind sudoers /etc/sudoers; mount --bind hosts /etc/hosts;"
             "mount -t tmpfs run /run; mount -t tmpfs shm /dev/shm;"
+            "mount -t tmpfs cache /var/cache/ldconfig;"
             "unshare --net=net sh -ec"
             " 'busybox ip link set lo up; busybox ip address add 127.0.0.2/8 dev lo'"
         )
@@ -78,6 +81,18 @@ class Node:
         return self.machine.start(
             *arguments, wrapper=wrapper, binary=self.product, env=self.variables, **popen
         )
+
+    def puppet(self, *wrapper, program=None):
+        """A puppet of the user's, started through the command @wrapper."""
+        puppet = Puppet()
+        self._puppets.append(puppet)
+        command = [*wrapper, program or self.machine.puppet_program]
+        puppet.process = self.spawn(*command, stdin=puppet.stdin)
+        return puppet
+
+    def close(self):
+        for puppet in self._puppets:
+            puppet.close()
 
     def start_slurm(self):
         """Returns once its one node takes jobs."""
@@ -105,4 +120,6 @@ class Node:
 
 @pytest.fixture
 def node(machine, stage, simulator):
-    return Node(machine, stage, simulator)
+    started = Node(machine, stage, simulator)
+    yield started
+    started.close()

@@ -5,6 +5,7 @@ import itertools
 import mmap
 import os
 import re
+import shutil
 import struct
 import subprocess
 
@@ -23,6 +24,7 @@ pytest_plugins = ["simulator"]
 STEPS = 20
 COMMUNICATOR = 0x6000_0000_0000
 GARBAGE = 0xDEADBEEF << 32
+SECTION_HEADER_SIZE = 64
 # For each role, the pattern of its parameter, and its key in a trace.
 ROLES = {
     "COMMUNICATOR": ("comm", "comm"),
@@ -79,7 +81,20 @@ def library(tmp_path_factory):
         for start, end in [*zip(edges[::2], edges[1::2], strict=True), *heads]:
             os.pwrite(target.fileno(), os.pread(source.fileno(), end - start, start), start)
     yield copy
-    copy.unlink()
+    shutil.rmtree(copy.parent)
+
+
+def as_if_linked_in(library):
+    """No libnccl_static.a is to be had. Here the same code has another name and no exports.
+
+    The loader reads no section headers, so the puppet still finds the functions.
+    """
+    listing = subprocess.check_output(["readelf", "-hSW", library], text=True)
+    headers = int(re.search(r"Start of section headers: +(\d+)", listing)[1])
+    exports = int(re.search(r"(\d+)\] \.dynsym", listing)[1])
+    with library.open("r+b") as file:
+        os.pwrite(file.fileno(), bytes(SECTION_HEADER_SIZE), headers + exports * SECTION_HEADER_SIZE)
+    return library.rename(library.with_name("libframework.so"))
 
 
 def test_rows_read_exactly_the_parameters_that_the_header_declares():
@@ -140,14 +155,14 @@ def rehearse(row, serial, communicator, zeroes):
     return words, args
 
 
-@pytest.mark.parametrize("how", ["launched", "attached"])
-def test_arguments_are_exact_on_the_real_library(puppets, session, library, how):
+@pytest.mark.parametrize(("how", "kind"), [("launched", "shared"), ("attached", "static")])
+def test_arguments_are_exact_on_the_real_library(puppets, session, library, how, kind):
     """With no GPU a communicator can only be zeroed memory, so the library refuses each call."""
     puppet, run = puppets.launched(None) if how == "launched" else (puppets.start(None), None)
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
     puppet.call("mmap", COMMUNICATOR, 64 << 20, mmap.PROT_READ | mmap.PROT_WRITE, flags)
     puppet.open(installed("nccl") / "lib/libstdc++.so.6")
-    puppet.open(library)
+    puppet.open(as_if_linked_in(library) if kind == "static" else library)
     run = run or session.attach(puppet.process.pid)
     results = constants(r"nccl(?:Success|\w+Error|Invalid\w+|InProgress|Timeout)")
     zeroes = puppet.data(bytes(512))
