@@ -25,12 +25,6 @@ CAP_SYS_ADMIN, CAP_PERFMON, CAP_BPF = 21, 38, 39
 OWN_LINKS_MAX = 8
 
 
-def with_cuda(puppet, simulator):
-    """Gives its pid."""
-    puppet.open(simulator.folder / "libcuda.so.1")
-    return puppet.who().pid
-
-
 def tracer_statuses(node):
     """Of the tracer and the processes that it has forked, the oldest of each name."""
     found = {}
@@ -98,8 +92,9 @@ def test_a_user_attaches_to_their_own_job_with_a_tracer_that_is_not_root(node, s
     nvml = Path(shutil.copy(BUILD / "simgpu/nvml-13/libnvidia-ml.so.1", simulator.folder.parent))
     node.machine.install_driver(nvml)
     puppet = node.puppet(*NO_NEW_PRIVILEGES)
+    puppet.open(simulator.folder / "libcuda.so.1")
     options = ["--attach", method, "--counters", "+process.page_faults", "--last", "1m"]
-    run = node.start("--sudo", *options, "-p", with_cuda(puppet, simulator), "-o", "own.json")
+    run = node.start("--sudo", *options, "-p", puppet.who().pid, "-o", "own.json")
     run.wait_until_tracing()
     puppet.call(FREE, 1, count=3)
 
@@ -153,15 +148,18 @@ def test_the_tracer_writes_only_where_its_user_may(node):
 
 
 def test_a_neighbour_on_the_same_library_is_neither_probed_nor_named(node, simulator):
-    neighbour = node.machine.puppet()
-    with_cuda(neighbour, simulator)
+    # Such a probe takes a lease on the file, which only its owner gets.
+    library = shutil.copy(simulator.folder / "libcuda.so.1", node.home)
+    os.chown(library, NOBODY, NOBODY)
+    neighbour = node.machine.puppet(f"open {library}")
     idle = node.puppet(*NO_NEW_PRIVILEGES).who().pid
     run = node.start("--sudo", "-p", idle, "-d", "1ms", "-o", "idle.bgt").wait()
     run.assert_says("have loaded CUDA; waiting")
     assert "using it" not in run.stderr
 
     puppet = node.puppet(*NO_NEW_PRIVILEGES)
-    pid = with_cuda(puppet, simulator)
+    puppet.open(library)
+    pid = puppet.who().pid
     for _ in range(OWN_LINKS_MAX):
         puppet.who("fork")
     run = node.start("--sudo", "-p", pid, "-o", "own.bgt").wait_until_tracing()
