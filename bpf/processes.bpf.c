@@ -12,7 +12,7 @@
 #define MAP_ANONYMOUS 0x20
 #define SA_NOCLDSTOP 1
 #define SIG_IGN ((void *)1)
-#define NO_NEW_PRIVILEGES 1 /* in atomic_flags */
+#define NO_NEW_PRIVILEGES 1  /* in atomic_flags */
 #define UNREADABLE_PROGRAM 1 /* in interp_flags */
 #define PIDTYPE_PGID 2
 #define PIDTYPE_SID 3
@@ -109,8 +109,8 @@ static __always_inline bool is_a_job(const struct task_struct *task,
 /* The flag is each thread's own, so the collector's look at the first one is not enough. */
 static __always_inline bool may_follow(const struct task_struct *task)
 {
-	return !settings.only_uid ||
-	       (task->cred->euid.val == settings.only_uid && (task->atomic_flags & NO_NEW_PRIVILEGES));
+	return !settings.only_uid || (task->cred->euid.val == settings.only_uid &&
+				      (task->atomic_flags & NO_NEW_PRIVILEGES));
 }
 
 /* Shells with job control, su, sudo and debuggers act when a child stops: leave theirs alone. */
@@ -138,7 +138,8 @@ int BPF_PROG(on_fork, struct task_struct *parent, struct task_struct *child)
 	if (child->pid != child->tgid)
 		return 0;
 	if (!may_follow(parent)) {
-		/* The collector may have given a slot to the pid's last owner as that one exited. */
+		/* The collector may have given a slot to the pid's last owner as that one exited.
+		 */
 		slot = slot_take(visible_pid(child));
 		if (slot)
 			slot_end(slot);

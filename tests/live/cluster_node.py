@@ -112,7 +112,9 @@ class Node:
                 self.machine.spawn(command, env=self.variables, stdout=log, stderr=log)
 
         def is_idle():
-            asking = self.spawn("sinfo", "-ho", "%T", stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+            asking = self.spawn(
+                "sinfo", "-ho", "%T", stdout=subprocess.PIPE, stderr=subprocess.PIPE
+            )
             return asking.communicate(timeout=PATIENCE_S)[0] == b"idle\n"
 
         wait_until(is_idle, f"Slurm, whose logs are in {self.machine.folder}")

@@ -12,7 +12,12 @@ pytest_plugins = ["simulator", "machine", "cluster_node"]
 
 STEPS = 30
 # Debian's Open MPI would look for fabrics, and spin on cores that the ranks share.
-QUIET_MPI = {"OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,vader", "OMPI_MCA_mpi_yield_when_idle": "1"}
+QUIET_MPI = {
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+}
 
 
 def trace_job(node, simulator, *launcher):

@@ -93,7 +93,9 @@ def as_if_linked_in(library):
     headers = int(re.search(r"Start of section headers: +(\d+)", listing)[1])
     exports = int(re.search(r"(\d+)\] \.dynsym", listing)[1])
     with library.open("r+b") as file:
-        os.pwrite(file.fileno(), bytes(SECTION_HEADER_SIZE), headers + exports * SECTION_HEADER_SIZE)
+        os.pwrite(
+            file.fileno(), bytes(SECTION_HEADER_SIZE), headers + exports * SECTION_HEADER_SIZE
+        )
     return library.rename(library.with_name("libframework.so"))
 
 
@@ -216,7 +218,9 @@ def test_launches_nest_inside_the_calls_that_make_them(session, simulator, kind,
     for creation in creations:
         pid, world = creation["pid"], creation["args"]["new_comm"]
         calls = [call["args"] for call in trace.slices("nccl", pid=pid) if "seq" in call["args"]]
-        assert [args["seq"] for args in calls if args["comm"] == world] == [*range(1, 3 * STEPS + 2)]
+        assert [args["seq"] for args in calls if args["comm"] == world] == [
+            *range(1, 3 * STEPS + 2)
+        ]
         assert [args["seq"] for args in calls if args["comm"] != world] == [*range(1, STEPS + 1)]
         (size,) = trace.slices("nccl", pid=pid, name="ncclCommCount")
         assert size["args"]["ranks"] == RANKS // 2
@@ -226,7 +230,9 @@ def test_launches_nest_inside_the_calls_that_make_them(session, simulator, kind,
     assert [holder(trace, launch) for launch in launches] == step * STEPS
     for work in simulator.truth().work:
         spans = map(trace.span_ns, trace.slices("gpu_pending", pid=work.pid))
-        assert work.pid != pid or any(start <= work.start and work.end <= end for start, end in spans)
+        assert work.pid != pid or any(
+            start <= work.start and work.end <= end for start, end in spans
+        )
     assert_names_the_slow_rank(run.stdout, "in phase load_batch")
     assert re.search(rf" {2 * STEPS} +20.0 MiB  ncclAllReduce on 0x\w+, as rank 1 of 4", run.stdout)
 

@@ -134,15 +134,10 @@ static int clique_compare(struct comparison *comparison, const clique *members)
 	if (error || members->count < 2)
 		return error;
 	comparison->seats.count = 0;
-	vector_for_each(member, members) {
-		const struct membership *membership = member->party.membership;
-
+	vector_for_each(member, members)
 		seat_note(comparison, members,
-			  (struct seat){
-				  member,
-				  table_get(&comparison->tallies, (uintptr_t)membership->process),
-				  membership->arrivals, NULL });
-	}
+			  (struct seat){ member, member->party.owner,
+					 member->party.membership->arrivals, NULL });
 	lateness->clock_error_ns = MAX(lateness->clock_error_ns, clique_clock_error(members));
 	for (size_t i = 0; !error && i < first->count; i++) {
 		const uint64_t sequence = first->arrivals[i].sequence;
@@ -282,7 +277,7 @@ static int process_enter(struct comparison *comparison, party_list *parties,
 			 const struct process_summary *summary)
 {
 	const struct process *process = &summary->process;
-	const struct party party = {
+	struct party party = {
 		.error_ns = process->clock_error_ns,
 		.clock = text_hash(process->host, process->clock_error_ns),
 	};
@@ -294,6 +289,7 @@ static int process_enter(struct comparison *comparison, party_list *parties,
 	if (!tally)
 		return -ENOMEM;
 	tally->result = (struct rank_lateness){ &summary->nccl, process, .rank = process->rank };
+	party.owner = tally;
 	comparison->lateness->is_cut |= summary->nccl.arrivals.is_cut;
 	return parties_add(parties, &summary->nccl.arrivals, party);
 }

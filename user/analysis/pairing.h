@@ -11,6 +11,7 @@
 /* A membership, on a clock that it shares with the others as far as we know. */
 struct party {
 	const struct membership *membership;
+	void *owner;	   /* for the caller */
 	int64_t offset_ns; /* added to its times */
 	int64_t error_ns;  /* of that clock; may be CLOCK_ERROR_UNKNOWN */
 	uint64_t clock;	   /* parties with equal ones have no error between them */

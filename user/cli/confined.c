@@ -35,16 +35,18 @@ static int target_allow(pid_t pid)
 	case OWNED:
 		return 0;
 	case OWNED_MAY_GAIN:
-		return log_error(EXIT_FAILURE,
-				 "--sudo: process %d may yet gain privileges, so it is not traced.\n"
-				 "Start a job that you may want to attach to with: setpriv "
-				 "--no-new-privs COMMAND",
-				 pid);
+		return log_error(
+			EXIT_FAILURE,
+			"--sudo: process %d may yet gain privileges, so it is not traced.\n"
+			"Start a job that you may want to attach to with: setpriv "
+			"--no-new-privs COMMAND",
+			pid);
 	default:
-		return log_error(EXIT_FAILURE,
-				 "--sudo: process %d is not yours, has had privileges, or is gone.\n"
-				 "Only root may trace the processes of others.",
-				 pid);
+		return log_error(
+			EXIT_FAILURE,
+			"--sudo: process %d is not yours, has had privileges, or is gone.\n"
+			"Only root may trace the processes of others.",
+			pid);
 	}
 }
 

@@ -33,9 +33,10 @@ static int sudo_spawn(struct delegation *delegation, char *const *words, int cha
 	posix_spawn_file_actions_init(&actions);
 	posix_spawnattr_init(&attributes);
 	error = posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK) ?:
-		posix_spawn_file_actions_adddup2(&actions, channel, STDIN_FILENO) ?:
-		posix_spawn_file_actions_adddup2(&actions, channel, STDOUT_FILENO) ?:
-		posix_spawnp(&delegation->sudo, words[0], &actions, &attributes, words, environ);
+			posix_spawn_file_actions_adddup2(&actions, channel, STDIN_FILENO)  ?:
+			posix_spawn_file_actions_adddup2(&actions, channel, STDOUT_FILENO) ?:
+			posix_spawnp(&delegation->sudo, words[0], &actions, &attributes, words,
+				     environ);
 	posix_spawnattr_destroy(&attributes);
 	posix_spawn_file_actions_destroy(&actions);
 	return error ? log_error(-error, "--sudo: cannot run sudo: %s.", strerror(error)) : 0;
@@ -86,7 +87,8 @@ static int tracer_greet(struct delegation *delegation)
 {
 	char line[16] = "", *end = line;
 
-	while (end < line + sizeof(line) - 1 && read(delegation->channel, end, 1) == 1 && *end != '\n')
+	while (end < line + sizeof(line) - 1 && read(delegation->channel, end, 1) == 1 &&
+	       *end != '\n')
 		end++;
 	delegation->tracer = (pid_t)strtol(line, &end, 10);
 	if (delegation->tracer > 0 && *end == '\n')
@@ -139,7 +141,7 @@ int delegate_run(int argc, char **argv, const struct record_options *options, in
 {
 	struct delegation delegation = { .channel = -1, .signals = -1 };
 	int status = 0;
-	const int error = signals_take(&delegation)			     ?:
+	const int error = signals_take(&delegation)				 ?:
 				  tracer_spawn(&delegation, argc, argv, options) ?:
 				  tracer_greet(&delegation);
 

@@ -84,7 +84,7 @@ child_run(char *const *command, const struct agent_offer *agent, bool is_delegat
 }
 
 int launch_new(char *const *command, const struct agent_offer *agent, bool is_delegated,
- struct launch **result)
+	       struct launch **result)
 {
 	struct launch *launch = malloc(sizeof(*launch));
 	int ends[2], error = 0;
@@ -93,7 +93,9 @@ int launch_new(char *const *command, const struct agent_offer *agent, bool is_de
 		free(launch);
 		return log_errno("cannot start %s", command[0]);
 	}
-	*launch = (struct launch){ .name = command[0], .pid = fork(), .channel = ends[0], .is_delegated = is_delegated };
+	*launch = (struct launch){
+		.name = command[0], .pid = fork(), .channel = ends[0], .is_delegated = is_delegated
+	};
 	if (!launch->pid) {
 		close(ends[0]);
 		child_run(command, agent, is_delegated, ends[1]);
@@ -136,7 +138,8 @@ int launch_start(struct launch *launch)
 	int error, status;
 
 	if (launch->is_adopted) {
-		launch->started = write(STDOUT_FILENO, "", 1) == 1 && read(STDIN_FILENO, &error, 1) == 1;
+		launch->started =
+			write(STDOUT_FILENO, "", 1) == 1 && read(STDIN_FILENO, &error, 1) == 1;
 		return launch->started ? 0 : -ECANCELED;
 	}
 	if (send(launch->channel, "", 1, MSG_NOSIGNAL) != 1)
@@ -147,8 +150,8 @@ int launch_start(struct launch *launch)
 	launch_ended(launch, true, &status);
 	return log_error(-error, "cannot run %s: %s.\n%s", launch->name, strerror(error),
 			 launch->is_delegated ? "Check that you can run it without the tracer." :
-			 error == ENOENT ? "Give its full path: sudo has its own PATH." :
-					   "Check that you can run it without sudo.");
+			 error == ENOENT      ? "Give its full path: sudo has its own PATH." :
+						"Check that you can run it without sudo.");
 }
 
 bool launch_was_started(const struct launch *launch)

@@ -16,7 +16,8 @@ enum ownership process_ownership(pid_t pid, uid_t uid)
 
 	snprintf(path, sizeof(path), "/proc/%d/status", pid);
 	snprintf(ids, sizeof(ids), "\nUid:\t%u\t%u\t%u\t%u\n", uid, uid, uid, uid);
-	/* The files of a process that has changed its ids are root's. Its name has no raw newline. */
+	/* The files of a process that has changed its ids are root's. Its name has no raw newline.
+	 */
 	if (status && !stat(path, &file) && file.st_uid == uid && strstr(status, ids) &&
 	    strstr(status, "\nCapPrm:\t0000000000000000\n"))
 		ownership = strstr(status, "\nNoNewPrivs:\t1\n") ? OWNED : OWNED_MAY_GAIN;

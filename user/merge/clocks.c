@@ -118,7 +118,12 @@ static void link_estimate(struct link *link, const struct pairing *pairing, int6
 				1, MAX(estimate_ns, 1));
 }
 
-static int clique_link(const clique *members, const struct table *clock_of, link_list *links)
+static size_t clock_of(const struct member *member)
+{
+	return ((const struct input *)member->party.owner)->clock;
+}
+
+static int clique_link(const clique *members, link_list *links)
 {
 	const struct process *first = members->items[0].party.membership->process;
 	int64_t transfer_ns;
@@ -127,8 +132,8 @@ static int clique_link(const clique *members, const struct table *clock_of, link
 	vector_for_each(member, members) {
 		const struct process *second = member->party.membership->process;
 		struct link link = {
-			.first = (size_t)table_get(clock_of, (uintptr_t)first) - 1,
-			.second = (size_t)table_get(clock_of, (uintptr_t)second) - 1,
+			.first = clock_of(&members->items[0]),
+			.second = clock_of(member),
 			.is_inferred = member->pairing.basis != PAIRED_BY_NUMBER,
 		};
 
@@ -145,7 +150,6 @@ static int clique_link(const clique *members, const struct table *clock_of, link
 
 static int links_find(const input_list *inputs, const clock_list *clocks, link_list *links)
 {
-	struct table clock_of = {};
 	party_list parties = {};
 	clique_list cliques = {};
 	int error = 0;
@@ -154,23 +158,20 @@ static int links_find(const input_list *inputs, const clock_list *clocks, link_l
 		vector_for_each(entry, &input->processes) {
 			const struct surveyed_process *process = *entry;
 			const struct party party = {
+				.owner = input,
 				.offset_ns = clocks->items[input->clock].shift_ns,
 				.error_ns = CLOCK_ERROR_UNKNOWN,
 				.clock = nccl_id_mix(input->clock, process->process.clock_error_ns),
 			};
 
-			error = error ?:
-					table_put(&clock_of, (uintptr_t)&process->process,
-						  (void *)(input->clock + 1));
 			error = error ?: parties_add(&parties, &process->arrivals, party);
 		}
 	}
 	error = error ?: cliques_find(&parties, &cliques);
 	vector_for_each(members, &cliques)
-		error = error ?: clique_link(members, &clock_of, links);
+		error = error ?: clique_link(members, links);
 	cliques_free(&cliques);
 	vector_free(&parties);
-	table_clear(&clock_of, NULL);
 	return error;
 }
 
