@@ -50,7 +50,8 @@ def test_it_has_the_figures_of_each_part_whatever_the_names(session, stage):
     assert process["cpu"]["functions"][0]["place"]["function"] == "decode"
     assert (process["memory"]["peak_bytes"], process["memory"]["live_bytes"]) == (4096, None)
     assert named(process["nccl"])["ncclAllReduce"]["bytes"] == 5 * 1024
-    assert result["findings"][0]["place"]["file"] == "/src/job.c"
+    assert process["cpu"]["functions"][0]["place"]["file"] == "/src/job.c"
+    assert result["findings"] == []
 
 
 def test_it_agrees_with_the_text_on_a_recorded_capture(session):
