@@ -48,7 +48,7 @@ def shortened(example, cgroup):
 @pytest.fixture
 def type_in(machine, simulator, cgroup, tmp_path_factory):
     """Runs an example for somebody who has two ranks running, and a capture of each."""
-    train = with_cupti(simulator).build("manual_job.cc")
+    train = with_cupti(simulator).build("manual_job.c")
     folder, captures = machine.folder, tmp_path_factory.mktemp("captures")
     links = {"train": train, "server": train, "build": BUILD, "python": sys.executable}
     for name, target in links.items():
