@@ -287,8 +287,8 @@ int main(int argc, char **argv)
 						     "kernels", "name-length", "depth",	  "step",
 						     "timers",	"frames",      "seed" };
 	static struct job job = { .settings = { 1000000, 8, 1, 60, 200, 60, 1, 1000, 0, 0, 1 } };
-	const struct capture_info info = { START_NS, 1700000000 * SECOND, API_RUNTIME | API_DRIVER,
-					   GROUPS_DEFAULT, .host = "generated" };
+	struct capture_info info = { START_NS, 1700000000 * SECOND, API_RUNTIME | API_DRIVER,
+				     .groups = GROUPS_DEFAULT };
 	struct option options[SETTINGS + 1] = {};
 	int found;
 
@@ -300,6 +300,7 @@ int main(int argc, char **argv)
 		found = job.settings[i] ? found : 0;
 	if (found != -1 || optind != argc - 1 || job.settings[STEP] < 6)
 		errx(2, USAGE);
+	snprintf(info.host, sizeof(info.host), "generated-%u", (unsigned int)job.settings[SEED]);
 	job.descriptor = creat(argv[optind], 0600);
 	job.writer = capture_writer_new(&info, chunk_write, &job);
 	if (job.descriptor < 0 || !job.writer)
