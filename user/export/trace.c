@@ -31,9 +31,9 @@ static int slice_ignore(void *context, const struct trace_slice *slice)
 
 void builder_reach(struct trace_builder *builder, int64_t time_ns)
 {
-	if (time_ns >= builder->totals->earliest_ns)
+	if (time_ns >= builder->totals.earliest_ns)
 		return;
-	builder->totals->earliest_ns = time_ns;
+	builder->totals.earliest_ns = time_ns;
 	if (time_ns < builder->options.base_ns)
 		builder->sink = (struct trace_sink){ .slice = slice_ignore };
 }
@@ -95,7 +95,7 @@ int slice_emit(struct trace_builder *builder, struct built_track *track, struct 
 	slice->track = &track->track;
 	slice->arguments = builder->sink.wants_arguments ? &builder->arguments : NULL;
 	slice->to_ns = MAX(slice->to_ns, slice->from_ns);
-	builder->totals->slices++;
+	builder->totals.slices++;
 	if (slice->from_ns < options->from_ns || slice->to_ns > options->to_ns) {
 		if (slice->arguments)
 			argument_add(slice->arguments, ARGUMENT_UNCUT,
@@ -129,7 +129,7 @@ static int take_gap(struct trace_builder *builder, struct built_process *process
 	struct trace_arguments *arguments = &builder->arguments;
 	const char *name = "not yet probed";
 
-	builder->totals->lost += gap->lost;
+	builder->totals.lost += gap->lost;
 	builder_reach(builder, gap->from_ns);
 	arguments_begin(builder);
 	if (gap->lost) {
@@ -151,8 +151,8 @@ static int take_gap(struct trace_builder *builder, struct built_process *process
 static int take_coverage(struct trace_builder *builder, struct built_process *process,
 			 const struct coverage *coverage)
 {
-	builder->totals->lost += coverage->lost;
-	builder->totals->dropped += coverage->dropped;
+	builder->totals.lost += coverage->lost;
+	builder->totals.dropped += coverage->dropped;
 	if (coverage->is_whole)
 		return 0;
 	arguments_begin(builder);
@@ -186,11 +186,11 @@ static enum trace_category call_category(const struct call *call)
 	return call->kind->api == API_RUNTIME ? CATEGORY_RUNTIME : CATEGORY_DRIVER;
 }
 
-static int take_call(void *context, const struct item *item, const struct origin *origin)
+static int take_call(void *root, const struct item *item, const struct origin *origin)
 {
-	struct trace_builder *builder = context;
 	const struct call *call = &item->call;
-	struct built_process *process = built_process_of(builder, item->process);
+	struct built_process *process = built_process_of(root, item->process);
+	struct trace_builder *builder = process->builder;
 	struct built_track *thread = thread_track(builder, process, item->tid);
 
 	if (!thread)
@@ -216,7 +216,7 @@ static int take_nccl(struct trace_builder *builder, const struct item *item)
 {
 	const struct frame_series *frames = frame_index_main(builder->frames, item->process);
 
-	return take_call(builder, item,
+	return take_call(builder->root, item,
 			 &(struct origin){ frame_series_find(frames, item->call.start_ns), NULL });
 }
 
@@ -274,8 +274,7 @@ static int process_end(struct trace_builder *builder, struct built_process *proc
 				  states_finish(builder, process) ?:
 				  process_finish(builder, process, end_ns);
 
-	builder->last_process = NULL;
-	built_process_free(table_remove(&builder->processes, process->shown.process->serial));
+	built_process_free(table_remove(&builder->root->processes, process->shown.process->serial));
 	return error;
 }
 
@@ -285,11 +284,12 @@ static int take_item(void *context, const struct item *item)
 	struct built_process *process;
 
 	if (!item->process)
-		return item->type == ITEM_NOTE ? take_note(builder->totals, item->note) :
+		return item->type == ITEM_NOTE ? take_note(&builder->totals, item->note) :
 						 trace_take_reading(builder, NULL, &item->reading);
 	if (item->type == ITEM_PROCESS)
 		return process_begin(builder, item->process);
 	process = built_process_of(builder, item->process);
+	builder = process->builder;
 	switch (item->type) {
 	case ITEM_MARKER:
 		return trace_take_marker(builder, process, item);
@@ -314,15 +314,24 @@ static int take_item(void *context, const struct item *item)
 	}
 }
 
-static void take_anomaly(void *context, const struct process *process, enum anomaly anomaly)
+static void take_anomaly(void *root, const struct process *process, enum anomaly anomaly)
 {
-	(void)process;
-	((struct trace_builder *)context)->totals->anomalies[anomaly]++;
+	built_process_of(root, process)->builder->totals.anomalies[anomaly]++;
 }
 
-static bool process_is_chosen(const struct trace_options *options, const struct process *process)
+struct replay {
+	const struct trace_options *options;
+	struct timeline *timeline;
+};
+
+static int replay_take(void *context, const struct item *item)
 {
-	return !process || process_is_among(process, options->pids, options->pid_count);
+	const struct replay *replay = context;
+	const struct trace_options *options = replay->options;
+
+	if (item->process && !process_is_among(item->process, options->pids, options->pid_count))
+		return 0;
+	return timeline_observe(replay->timeline, item);
 }
 
 static int builder_replay(struct trace_builder *builder, struct capture_reader *reader)
@@ -338,17 +347,18 @@ static int builder_replay(struct trace_builder *builder, struct capture_reader *
 			    .anomaly = take_anomaly,
 			    .context = builder },
 	};
-	struct timeline *timeline =
-		timeline_new(capture_reader_info(reader), builder->frames, &sink);
-	int result = timeline ? 0 : -ENOMEM;
+	struct replay replay = { &builder->options, timeline_new(capture_reader_info(reader),
+								 builder->frames, &sink) };
+	const bool shared = builder->sink.shared;
+	int result = replay.timeline ? 0 : -ENOMEM;
 	struct item item;
 
 	capture_reader_rewind(reader);
-	while (!result && (result = capture_reader_next(reader, &item)) > 0)
-		result = process_is_chosen(&builder->options, item.process) ?
-				 timeline_observe(timeline, &item) :
-				 0;
-	timeline_free(timeline);
+	if (!result && shared)
+		result = capture_reader_share(reader, replay_take, &replay);
+	while (!result && !shared && (result = capture_reader_next(reader, &item)) > 0)
+		result = replay_take(&replay, &item);
+	timeline_free(replay.timeline);
 	return result;
 }
 
@@ -357,12 +367,13 @@ int trace_run(struct capture_reader *reader, const struct frame_index *frames,
 	      struct trace_totals *totals)
 {
 	const int64_t end_ns = chunk_file_survey(capture_reader_chunks(reader))->to_ns;
-	struct trace_builder builder = {
-		.sink = *sink, .options = *options, .frames = frames, .totals = totals
-	};
+	struct trace_builder builder = { .root = &builder,
+					 .sink = *sink,
+					 .options = *options,
+					 .frames = frames,
+					 .totals.earliest_ns = capture_reader_info(reader)->start_ns };
 	int error;
 
-	*totals = (struct trace_totals){ .earliest_ns = capture_reader_info(reader)->start_ns };
 	builder.options.base_ns = options->from_ns ? 0 : options->base_ns;
 	builder.options.from_ns = options->from_ns ?: options->base_ns;
 	builder.options.to_ns = options->to_ns ?: INT64_MAX;
@@ -372,12 +383,13 @@ int trace_run(struct capture_reader *reader, const struct frame_index *frames,
 		built_process_free(*device);
 	}
 	vector_free(&builder.devices);
+	table_clear(&builder.processes, built_process_free);
+	*totals = builder.totals;
 	for (size_t i = options->pid_count; i--;)
 		if (!table_get(&builder.pids_seen, options->pids[i]))
 			totals->absent_pid = options->pids[i];
 	error = error ?: totals->absent_pid ? -ESRCH : builder.texts.error;
 	table_clear(&builder.pids_seen, NULL);
-	table_clear(&builder.processes, built_process_free);
 	table_clear(&builder.devices_by_name, NULL);
 	table_clear(&builder.tid_holders, NULL);
 	trace_texts_clear(&builder.texts);

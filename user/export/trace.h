@@ -121,6 +121,11 @@ struct trace_totals {
 struct trace_sink {
 	void *context;
 	bool wants_arguments;
+	/*
+	 * It may be called on several threads, for each process on one at a time. Indexes and ids
+	 * are then dealt out in no fixed order, and threads keep their real tids.
+	 */
+	bool shared;
 	size_t track_room; /* unless 0, each track's @user points to this many zeroed bytes */
 	int (*process)(void *context, struct trace_process *process);
 	int (*process_end)(void *context, struct trace_process *process);

@@ -27,6 +27,7 @@ struct built_track {
 
 struct built_process {
 	struct trace_process shown;
+	struct trace_builder *builder; /* the run's, or for a shared sink the process's own */
 	bool is_shown;
 	VECTOR(struct built_track *) tracks; /* in the order of their making, unlike the tables */
 	struct table threads;		     /* by their real tids */
@@ -49,23 +50,27 @@ enum {
 };
 
 struct trace_builder {
+	struct trace_builder *root; /* the run's, which may be this one */
 	struct trace_sink sink;
 	struct trace_options options; /* with both ends of the window set */
 	const struct frame_index *frames;
-	struct trace_totals *totals;
+	struct trace_totals totals;
 	struct trace_texts texts;
+	struct trace_arguments arguments; /* of the slice that is being made */
+
+	/* Only the root's are used. */
 	struct table processes; /* by serial */
 	VECTOR(struct built_process *) devices;
 	struct table devices_by_name;
 	struct table tid_holders; /* in a merged capture: the pid that has shown each tid */
 	struct table pids_seen;
-	struct built_process *last_process;
 	uint32_t process_count;
 	uint32_t track_count;
 	uint32_t block_count;
 	uint64_t flow_count;
-	struct trace_arguments arguments; /* of the slice that is being made */
 };
+
+#define next_number(builder, count) __atomic_fetch_add(&(builder)->root->count, 1, __ATOMIC_RELAXED)
 
 /* trace_tracks.c. Those that return a pointer give NULL when out of memory. */
 
@@ -75,12 +80,10 @@ struct built_process *built_process_new(struct trace_builder *builder,
 					const char *host);
 void built_process_free(void *process);
 
-static inline struct built_process *built_process_of(struct trace_builder *builder,
+static inline struct built_process *built_process_of(const struct trace_builder *root,
 						     const struct process *process)
 {
-	if (!builder->last_process || builder->last_process->shown.process != process)
-		builder->last_process = table_get(&builder->processes, process->serial);
-	return builder->last_process;
+	return table_get(&root->processes, process->serial);
 }
 
 struct built_track *thread_track_new(struct trace_builder *builder, struct built_process *process,
@@ -140,14 +143,14 @@ int slice_emit(struct trace_builder *builder, struct built_track *track, struct 
 int gap_emit(struct trace_builder *builder, struct built_process *process, const char *name,
 	     struct trace_slice slice);
 
-/* trace_gpu.c: for a timeline_sink whose context is the builder. */
-int trace_take_timer(void *builder, const struct process *process, const struct gpu_timer *timer);
-int trace_take_slice(void *builder, const struct process *process, const struct gpu_slice *slice);
-int trace_take_pending(void *builder, const struct process *process,
+/* trace_gpu.c: for a timeline_sink whose context is the root. */
+int trace_take_timer(void *root, const struct process *process, const struct gpu_timer *timer);
+int trace_take_slice(void *root, const struct process *process, const struct gpu_slice *slice);
+int trace_take_pending(void *root, const struct process *process,
 		       const struct gpu_pending *span);
 
 /* trace_markers.c */
-int trace_take_phase(void *builder, const struct process *process, const struct range *range);
+int trace_take_phase(void *root, const struct process *process, const struct range *range);
 /* Marks and counters; other markers have become ranges. */
 int trace_take_marker(struct trace_builder *builder, struct built_process *process,
 		      const struct item *item);

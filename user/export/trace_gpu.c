@@ -28,15 +28,15 @@ static int flow_emit(struct trace_builder *builder, struct built_process *proces
 	thread = thread_track(builder, process, from->tid);
 	return track_show(builder, thread) ?:
 					     builder->sink.flow(builder->sink.context,
-								&(struct trace_flow){ ++builder->flow_count,
+								&(struct trace_flow){ next_number(builder, flow_count) + 1,
 										      &thread->track, to->track, from_ns,
 										      to_ns });
 }
 
-int trace_take_timer(void *context, const struct process *owner, const struct gpu_timer *timer)
+int trace_take_timer(void *root, const struct process *owner, const struct gpu_timer *timer)
 {
-	struct trace_builder *builder = context;
-	struct built_process *process = built_process_of(builder, owner);
+	struct built_process *process = built_process_of(root, owner);
+	struct trace_builder *builder = process->builder;
 	struct trace_arguments *arguments = arguments_begin(builder);
 	struct trace_slice slice = { .category = CATEGORY_TIMER,
 				     .from_ns = timer->start_ns,
@@ -86,13 +86,13 @@ static void activity_add(struct trace_builder *builder, struct built_process *pr
 		argument_add(arguments, ARGUMENT_IN_GRAPH, 0);
 }
 
-int trace_take_slice(void *context, const struct process *owner, const struct gpu_slice *gpu)
+int trace_take_slice(void *root, const struct process *owner, const struct gpu_slice *gpu)
 {
 	static const enum trace_category categories[ACTIVITY_KIND_COUNT] = { CATEGORY_KERNEL,
 									     CATEGORY_COPY,
 									     CATEGORY_MEMSET };
-	struct trace_builder *builder = context;
-	struct built_process *process = built_process_of(builder, owner);
+	struct built_process *process = built_process_of(root, owner);
+	struct trace_builder *builder = process->builder;
 	struct trace_slice slice = { .category = categories[gpu->activity.kind],
 				     .from_ns = gpu->activity.start_ns,
 				     .to_ns = gpu->activity.end_ns,
@@ -112,10 +112,10 @@ int trace_take_slice(void *context, const struct process *owner, const struct gp
 						 flow_emit(builder, process, &gpu->call, &slice);
 }
 
-int trace_take_pending(void *context, const struct process *owner, const struct gpu_pending *span)
+int trace_take_pending(void *root, const struct process *owner, const struct gpu_pending *span)
 {
-	struct trace_builder *builder = context;
-	struct built_process *process = built_process_of(builder, owner);
+	struct built_process *process = built_process_of(root, owner);
+	struct trace_builder *builder = process->builder;
 	struct trace_arguments *arguments = arguments_begin(builder);
 
 	if (!window_meets(builder, span->from_ns, span->to_ns))

@@ -100,10 +100,10 @@ static void phase_add(struct trace_builder *builder, struct built_process *proce
 		argument_add(&builder->arguments, ARGUMENT_UNFINISHED, 0);
 }
 
-int trace_take_phase(void *context, const struct process *owner, const struct range *range)
+int trace_take_phase(void *root, const struct process *owner, const struct range *range)
 {
-	struct trace_builder *builder = context;
-	struct built_process *process = built_process_of(builder, owner);
+	struct built_process *process = built_process_of(root, owner);
+	struct trace_builder *builder = process->builder;
 	int lane;
 
 	if (!window_meets(builder, range->from_ns, range->to_ns))
@@ -111,7 +111,7 @@ int trace_take_phase(void *context, const struct process *owner, const struct ra
 	builder_reach(builder, range->from_ns);
 	lane = range->nests ? 0 : lanes_take(&process->range_lanes, range->from_ns, range->to_ns);
 	if (lane < 0) {
-		builder->totals->anomalies[ANOMALY_TOO_DEEP]++;
+		builder->totals.anomalies[ANOMALY_TOO_DEEP]++;
 		return lane == -E2BIG ? 0 : lane;
 	}
 	if (arguments_begin(builder))

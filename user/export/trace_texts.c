@@ -10,7 +10,7 @@
 
 void trace_texts_clear(struct trace_texts *texts)
 {
-	table_clear(&texts->by_hash, free);
+	table_clear(&texts->by_hash, texts->store ? NULL : free);
 	table_clear(&texts->by_address, NULL);
 	free(texts->passing);
 	*texts = (struct trace_texts){};
@@ -72,17 +72,30 @@ static const struct trace_text *texts_fail(struct trace_texts *texts)
 	return &empty.text;
 }
 
-static const struct trace_text *texts_add(struct trace_texts *texts, uint64_t hash,
-					  const char *text)
+static struct trace_text *store_add(struct trace_texts *store, uint64_t hash, const char *text)
 {
 	struct trace_text *made = text_new(text);
 
-	if (!made || table_put(&texts->by_hash, hash, made)) {
+	if (!made || table_put(&store->by_hash, hash, made)) {
 		free(made);
-		return texts_fail(texts);
+		return NULL;
 	}
-	made->id = texts->by_hash.count;
+	made->id = store->by_hash.count;
 	return made;
+}
+
+static const struct trace_text *texts_add(struct trace_texts *texts, uint64_t hash,
+					  const char *text)
+{
+	struct trace_texts *store = texts->store;
+	struct trace_text *kept;
+
+	if (!store)
+		return store_add(texts, hash, text) ?: texts_fail(texts);
+	pthread_mutex_lock(&store->lock);
+	kept = table_get(&store->by_hash, hash) ?: store_add(store, hash, text);
+	pthread_mutex_unlock(&store->lock);
+	return kept && !table_put(&texts->by_hash, hash, kept) ? kept : texts_fail(texts);
 }
 
 const struct trace_text *trace_text_keep(struct trace_texts *texts, const char *text)
@@ -96,11 +109,12 @@ const struct trace_text *trace_text_offer(struct trace_texts *texts, const char 
 {
 	const uint64_t hash = text_hash(text, 0);
 	const struct trace_text *kept = table_get(&texts->by_hash, hash);
+	uint32_t *offered = &(texts->store ?: texts)->offered;
 
 	if (kept)
 		return kept;
-	if (texts->offered < OFFERED_MAX) {
-		texts->offered++;
+	if (__atomic_load_n(offered, __ATOMIC_RELAXED) < OFFERED_MAX) {
+		__atomic_add_fetch(offered, 1, __ATOMIC_RELAXED);
 		return texts_add(texts, hash, text);
 	}
 	free(texts->passing);

@@ -1,6 +1,8 @@
 /* The names in a trace, each kept once, so that a writer prepares or defines it once. */
 #pragma once
 
+#include <pthread.h>
+
 #include "base/table.h"
 #include "base/vector.h"
 #include "capture/items.h"
@@ -16,6 +18,9 @@ typedef VECTOR(const struct trace_text *) text_list;
 
 /* All zeroes is an empty one. */
 struct trace_texts {
+	/* If set, it keeps the texts, for this one and others that are used on other threads. */
+	struct trace_texts *store;
+	pthread_mutex_t lock;
 	struct table by_hash;
 	struct table by_address;
 	uint32_t offered;

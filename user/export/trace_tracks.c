@@ -14,7 +14,39 @@
 
 static uint32_t block_take(struct trace_builder *builder)
 {
-	return FIRST_MADE_UP_TID + builder->block_count++ % BLOCKS_MAX * BLOCK_SIZE;
+	return FIRST_MADE_UP_TID + next_number(builder, block_count) % BLOCKS_MAX * BLOCK_SIZE;
+}
+
+/* For one process, so that it needs no lock for a slice. */
+static struct trace_builder *builder_branch(struct trace_builder *root)
+{
+	struct trace_builder *branch = malloc(sizeof(*branch));
+
+	if (branch)
+		*branch = (struct trace_builder){ .root = root,
+						  .sink = root->sink,
+						  .options = root->options,
+						  .frames = root->frames,
+						  .totals.earliest_ns = root->totals.earliest_ns,
+						  .texts.store = &root->texts };
+	return branch;
+}
+
+/* Adds what @branch has counted to its root, and frees it. */
+static void builder_join(struct trace_builder *branch)
+{
+	struct trace_builder *root = branch->root;
+	struct trace_totals *sum = &root->totals;
+
+	sum->earliest_ns = MIN(sum->earliest_ns, branch->totals.earliest_ns);
+	sum->slices += branch->totals.slices;
+	sum->lost += branch->totals.lost;
+	sum->dropped += branch->totals.dropped;
+	for (int i = 0; i < ANOMALY_COUNT; i++)
+		sum->anomalies[i] += branch->totals.anomalies[i];
+	root->texts.error = root->texts.error ?: branch->texts.error;
+	trace_texts_clear(&branch->texts);
+	free(branch);
 }
 
 struct built_process *built_process_new(struct trace_builder *builder,
@@ -31,9 +63,10 @@ struct built_process *built_process_new(struct trace_builder *builder,
 		.host = host ?: "",
 		.process = process,
 	};
-	if (built->shown.name)
+	built->builder = process && builder->sink.shared ? builder_branch(builder) : builder;
+	if (built->shown.name && built->builder)
 		return built;
-	free(built);
+	built_process_free(built);
 	return NULL;
 }
 
@@ -51,6 +84,8 @@ void built_process_free(void *pointer)
 
 	if (!process)
 		return;
+	if (process->builder && process->builder != process->builder->root)
+		builder_join(process->builder);
 	vector_for_each(track, &process->tracks)
 		track_free(*track);
 	vector_free(&process->tracks);
@@ -78,7 +113,7 @@ int track_announce(struct trace_builder *builder, struct built_track *track)
 	process = (struct built_process *)track->track.process;
 	if (!process->is_shown) {
 		process->is_shown = true;
-		process->shown.index = builder->process_count++;
+		process->shown.index = next_number(builder, process_count);
 		error = sink->process ? sink->process(sink->context, &process->shown) : 0;
 	}
 	if (track->track.index == NO_INDEX) {
@@ -86,7 +121,7 @@ int track_announce(struct trace_builder *builder, struct built_track *track)
 			sink->track_room ? calloc(1, sink->track_room) : NULL;
 		if (sink->track_room && !track->room)
 			return -ENOMEM;
-		track->track.index = builder->track_count++;
+		track->track.index = next_number(builder, track_count);
 	}
 	track->is_shown = true;
 	return error ?: sink->track ? sink->track(sink->context, &track->track) : 0;
@@ -127,7 +162,7 @@ static uint32_t tid_to_show(struct trace_builder *builder, const struct process 
 	const uintptr_t holder = (uintptr_t)table_get(&builder->tid_holders, tid);
 	const uintptr_t own = process->shown_pid + 1;
 
-	if (!process->host || !process->host[0])
+	if (!process->host || !process->host[0] || builder->sink.shared)
 		return tid;
 	if (tid == process->pid)
 		return process->shown_pid;

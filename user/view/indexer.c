@@ -8,6 +8,7 @@
 #include "analysis/arrivals.h"
 #include "base/text.h"
 #include "export/trace.h"
+#include "view/leaf.h"
 #include "view/shelves.h"
 
 /* Leaves grow with the capture, so that the directory stays near this many. */
@@ -15,6 +16,10 @@
 #define LEAF_SPANS_LEAST 64
 /* Past this many names, phases go by their names in the tree, in which running numbers are one. */
 #define OWN_NAMES_MAX 65536
+/* An entry of the memo holds a name and a shade, under what its place does not tell of its key. */
+#define MEMO_BITS 19
+#define CODE_BITS (24 + SHADE_BITS)
+#define MEMO_KEYS_MAX (1 << 26)
 
 struct phase_look {
 	uint16_t depth;
@@ -23,7 +28,6 @@ struct phase_look {
 
 struct indexed_process {
 	struct shelves shelves;
-	struct table codes; /* a name and a shade, from 1, by what they were made from */
 	struct table phases;
 	struct frame_times frames;
 };
@@ -33,6 +37,7 @@ struct indexer {
 	const struct frame_index *frames;
 	struct table processes; /* by their indexes */
 	uint64_t crowded;
+	uint64_t *memo; /* one for all processes, so that it stays in the processor's cache */
 	pthread_mutex_t lock;
 	struct table phase_shades; /* by the hash of the name, from 1: the same in every process */
 };
@@ -108,17 +113,20 @@ static int name_add(const struct indexer *indexer, const struct trace_slice *sli
 				 detail, NAMES_MAX);
 }
 
-static int span_name(const struct indexer *indexer, struct indexed_process *process,
-		     const struct trace_slice *slice, struct span *span)
+static int span_name(const struct indexer *indexer, const struct trace_slice *slice,
+		     struct span *span)
 {
 	const bool recurses = slice->category == CATEGORY_PHASE && slice->range->recurses;
 	const struct kernel_name *kernel =
 		slice->category <= CATEGORY_DRIVER ? slice->call->kernel : NULL;
-	const uint64_t key = (uint64_t)slice->name->id << 32 |
-			     (kernel ? kernel->index + 1 : recurses) << 4 | slice->category;
-	uintptr_t code = slice->name->id ? (uintptr_t)table_get(&process->codes, key) : 0;
+	const uint32_t id = slice->name->id, variant = kernel ? kernel->index + 1 : recurses;
+	const bool may_recall = id && (id | variant) < MEMO_KEYS_MAX;
+	const uint64_t kind = (uint64_t)id << 4 | slice->category;
+	const uint64_t tag = kind * (MEMO_KEYS_MAX >> MEMO_BITS) + (variant >> MEMO_BITS);
+	uint64_t *entry = &indexer->memo[(table_mix(kind, 0) + variant) % (1 << MEMO_BITS)];
+	uint64_t code = __atomic_load_n(entry, __ATOMIC_RELAXED);
 
-	if (!code) {
+	if (!may_recall || code >> CODE_BITS != tag) {
 		const int name = name_add(indexer, slice,
 					  kernel   ? kernel->text :
 					  recurses ? "(inside itself)" :
@@ -126,13 +134,12 @@ static int span_name(const struct indexer *indexer, struct indexed_process *proc
 
 		if (name < 0)
 			return name;
-		code = (uintptr_t)name << 8 | (name_shade(slice) + 1);
-		if (slice->name->id && process->codes.count < OWN_NAMES_MAX &&
-		    table_put(&process->codes, key, (void *)code))
-			return -ENOMEM;
+		code = tag << CODE_BITS | name << SHADE_BITS | name_shade(slice);
+		if (may_recall)
+			__atomic_store_n(entry, code, __ATOMIC_RELAXED);
 	}
-	span->name = code >> 8;
-	span->shade = (code & 0xff) - 1;
+	span->name = code % (1 << CODE_BITS) >> SHADE_BITS;
+	span->shade = code % (1 << SHADE_BITS);
 	return 0;
 }
 
@@ -197,7 +204,7 @@ static int on_slice(void *context, const struct trace_slice *slice)
 
 	if (!process)
 		return 0;
-	error = span_name(indexer, process, slice, &span);
+	error = span_name(indexer, slice, &span);
 	/* NCCL's calls hold CUDA's. */
 	depth = layer == LAYER_PHASES ? phase_place(indexer, process, slice->range, &span) :
 		layer == LAYER_FRAMES ? frame_place(process, slice, &span) :
@@ -212,7 +219,6 @@ static void indexed_process_free(void *pointer)
 	struct indexed_process *process = pointer;
 
 	shelves_clear(&process->shelves);
-	table_clear(&process->codes, NULL);
 	table_clear(&process->phases, free);
 	frame_times_clear(&process->frames);
 	free(process);
@@ -256,16 +262,18 @@ int indexer_run(struct capture_reader *reader, const struct index_origin *origin
 		.writer = index_writer_new(
 			descriptor,
 			MIN(MAX(survey->calls / LEAVES_WANTED, LEAF_SPANS_LEAST), LEAF_SPANS_MAX)),
+		.memo = calloc(1 << MEMO_BITS, sizeof(*indexer.memo)),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	const struct trace_sink sink = { .context = &indexer,
+ .shared = true,
 					 .process = on_process,
 					 .process_end = on_process_end,
 					 .slice = on_slice,
 					 .instant = on_slice };
 	struct frame_index *frames = NULL;
 	struct trace_totals totals = {};
-	int error = indexer.writer ? frame_index_new(reader, &frames) : -ENOMEM;
+	int error = indexer.writer && indexer.memo ? frame_index_new(reader, &frames) : -ENOMEM;
 
 	indexer.frames = frames;
 	error = error ?: trace_run(reader, frames, &(struct trace_options){}, &sink, &totals);
@@ -281,6 +289,7 @@ int indexer_run(struct capture_reader *reader, const struct index_origin *origin
 	trace_totals_clear(&totals);
 	table_clear(&indexer.processes, indexed_process_free);
 	table_clear(&indexer.phase_shades, NULL);
+	free(indexer.memo);
 	frame_index_free(frames);
 	index_writer_free(indexer.writer);
 	return error;

@@ -128,7 +128,7 @@ int subject_arguments(const struct subject *subject, const struct scene *scene,
 		scene->members.items[scene_member_of(scene, find->track)].process;
 	struct argument_hunt hunt = { scene->index, find, process->serial, arguments };
 	const struct trace_sink sink = {
-		.context = &hunt, .wants_arguments = true, .slice = on_slice, .instant = on_slice
+		.context = &hunt, .wants_arguments = true, .shared = true, .slice = on_slice, .instant = on_slice
 	};
 	const struct trace_options options = { .pids = &process->shown_pid, .pid_count = 1 };
 	struct capture_reader *reader = NULL;
@@ -140,6 +140,7 @@ int subject_arguments(const struct subject *subject, const struct scene *scene,
 	if (error)
 		return error;
 	capture_reader_narrow(reader, find->span.to_ns - 1, find->span.to_ns + 1);
+	capture_reader_prefer(reader, options.pids, options.pid_count);
 	error = frame_index_new(reader, &frames) ?:
 			trace_run(reader, frames, &options, &sink, &totals);
 	trace_totals_clear(&totals);
