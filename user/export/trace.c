@@ -371,7 +371,8 @@ int trace_run(struct capture_reader *reader, const struct frame_index *frames,
 					 .sink = *sink,
 					 .options = *options,
 					 .frames = frames,
-					 .totals.earliest_ns = capture_reader_info(reader)->start_ns };
+					 .totals.earliest_ns =
+						 capture_reader_info(reader)->start_ns };
 	int error;
 
 	builder.options.base_ns = options->from_ns ? 0 : options->base_ns;

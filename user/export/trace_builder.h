@@ -146,8 +146,7 @@ int gap_emit(struct trace_builder *builder, struct built_process *process, const
 /* trace_gpu.c: for a timeline_sink whose context is the root. */
 int trace_take_timer(void *root, const struct process *process, const struct gpu_timer *timer);
 int trace_take_slice(void *root, const struct process *process, const struct gpu_slice *slice);
-int trace_take_pending(void *root, const struct process *process,
-		       const struct gpu_pending *span);
+int trace_take_pending(void *root, const struct process *process, const struct gpu_pending *span);
 
 /* trace_markers.c */
 int trace_take_phase(void *root, const struct process *process, const struct range *range);

@@ -27,10 +27,10 @@ static int flow_emit(struct trace_builder *builder, struct built_process *proces
 		return 0;
 	thread = thread_track(builder, process, from->tid);
 	return track_show(builder, thread) ?:
-					     builder->sink.flow(builder->sink.context,
-								&(struct trace_flow){ next_number(builder, flow_count) + 1,
-										      &thread->track, to->track, from_ns,
-										      to_ns });
+					     builder->sink.flow(
+						     builder->sink.context,
+						     &(struct trace_flow){ next_number(builder, flow_count) + 1,
+									   &thread->track, to->track, from_ns, to_ns });
 }
 
 int trace_take_timer(void *root, const struct process *owner, const struct gpu_timer *timer)

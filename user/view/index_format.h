@@ -119,17 +119,24 @@ struct index_track {
 };
 _Static_assert(sizeof(struct index_track) == 24, "layout");
 
-/* They are in the order of their ranks, then their pids. */
+enum process_kind {
+	PROCESS_TRACED,
+	PROCESS_SAMPLED, /* it has nothing but stacks and counters */
+	PROCESS_DEVICE,	 /* no process: it holds the counters of a device */
+};
+
+/* They are in the order of their kinds, their ranks, then their pids. */
 struct index_process {
 	uint32_t first_track;
 	uint32_t track_count;
-	uint32_t label;
+	uint32_t label; /* its detail is the host, in a merged capture */
 	uint32_t serial;
 	uint32_t pid;
 	uint32_t shown_pid;
 	int32_t rank;
+	uint32_t kind;
 };
-_Static_assert(sizeof(struct index_process) == 28, "layout");
+_Static_assert(sizeof(struct index_process) == 32, "layout");
 
 /* Offsets into the texts. */
 struct index_name {

@@ -251,9 +251,10 @@ static int process_compare(const void *left, const void *right)
 	const struct index_process *a = left, *b = right;
 
 	/* Those with no rank come last. */
-	return COMPARE((uint32_t)a->rank, (uint32_t)b->rank) ?:
-		       COMPARE(a->shown_pid, b->shown_pid)   ?:
-							       COMPARE(a->serial, b->serial);
+	return COMPARE(a->kind, b->kind)			     ?:
+		       COMPARE((uint32_t)a->rank, (uint32_t)b->rank) ?:
+		       COMPARE(a->shown_pid, b->shown_pid)	     ?:
+								       COMPARE(a->serial, b->serial);
 }
 
 #define SECTION_OF(vector)                                               \

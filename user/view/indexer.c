@@ -8,7 +8,9 @@
 #include "analysis/arrivals.h"
 #include "base/text.h"
 #include "export/trace.h"
-#include "view/leaf.h"
+#include "view/counter_spans.h"
+#include "view/memo.h"
+#include "view/sample_span.h"
 #include "view/shelves.h"
 
 /* Leaves grow with the capture, so that the directory stays near this many. */
@@ -16,10 +18,8 @@
 #define LEAF_SPANS_LEAST 64
 /* Past this many names, phases go by their names in the tree, in which running numbers are one. */
 #define OWN_NAMES_MAX 65536
-/* An entry of the memo holds a name and a shade, under what its place does not tell of its key. */
-#define MEMO_BITS 19
-#define CODE_BITS (24 + SHADE_BITS)
-#define MEMO_KEYS_MAX (1 << 26)
+#define CATEGORY_STACK CATEGORY_COUNT
+_Static_assert(CATEGORY_STACK < MEMO_CATEGORIES, "the memo tells them apart");
 
 struct phase_look {
 	uint16_t depth;
@@ -30,14 +30,18 @@ struct indexed_process {
 	struct shelves shelves;
 	struct table phases;
 	struct frame_times frames;
+	struct counter_spans counters;
+	struct table sampled_until; /* by tid */
 };
 
 struct indexer {
 	struct index_writer *writer;
 	const struct frame_index *frames;
+	int64_t start_ns;
+	int64_t end_ns;
 	struct table processes; /* by their indexes */
 	uint64_t crowded;
-	uint64_t *memo; /* one for all processes, so that it stays in the processor's cache */
+	struct memo *memo;
 	pthread_mutex_t lock;
 	struct table phase_shades; /* by the hash of the name, from 1: the same in every process */
 };
@@ -119,28 +123,14 @@ static int span_name(const struct indexer *indexer, const struct trace_slice *sl
 	const bool recurses = slice->category == CATEGORY_PHASE && slice->range->recurses;
 	const struct kernel_name *kernel =
 		slice->category <= CATEGORY_DRIVER ? slice->call->kernel : NULL;
-	const uint32_t id = slice->name->id, variant = kernel ? kernel->index + 1 : recurses;
-	const bool may_recall = id && (id | variant) < MEMO_KEYS_MAX;
-	const uint64_t kind = (uint64_t)id << 4 | slice->category;
-	const uint64_t tag = kind * (MEMO_KEYS_MAX >> MEMO_BITS) + (variant >> MEMO_BITS);
-	uint64_t *entry = &indexer->memo[(table_mix(kind, 0) + variant) % (1 << MEMO_BITS)];
-	uint64_t code = __atomic_load_n(entry, __ATOMIC_RELAXED);
+	const struct recall recall = recall_of(indexer->memo, slice->category, slice->name->id,
+					       kernel ? kernel->index + 1 : recurses);
+	const char *detail = recurses ? "(inside itself)" : "";
 
-	if (!may_recall || code >> CODE_BITS != tag) {
-		const int name = name_add(indexer, slice,
-					  kernel   ? kernel->text :
-					  recurses ? "(inside itself)" :
-						     "");
-
-		if (name < 0)
-			return name;
-		code = tag << CODE_BITS | name << SHADE_BITS | name_shade(slice);
-		if (may_recall)
-			__atomic_store_n(entry, code, __ATOMIC_RELAXED);
-	}
-	span->name = code % (1 << CODE_BITS) >> SHADE_BITS;
-	span->shade = code % (1 << SHADE_BITS);
-	return 0;
+	if (recall_get(recall, span))
+		return 0;
+	return recall_put(recall, name_add(indexer, slice, kernel ? kernel->text : detail),
+			  name_shade(slice), span);
 }
 
 /* Shades are dealt out in turn, so that the first few phases all differ. */
@@ -202,7 +192,8 @@ static int on_slice(void *context, const struct trace_slice *slice)
 	struct indexer *indexer = context;
 	int depth, error;
 
-	if (!process)
+	/* The counter's own line is empty there. */
+	if (slice->category == CATEGORY_NO_READING)
 		return 0;
 	error = span_name(indexer, slice, &span);
 	/* NCCL's calls hold CUDA's. */
@@ -214,12 +205,52 @@ static int on_slice(void *context, const struct trace_slice *slice)
 	return shelves_add(&process->shelves, indexer->writer, slice->track, layer, depth, &span);
 }
 
+static int on_sample(void *context, struct trace_track *thread, const struct sample *sample)
+{
+	struct indexed_process *process = thread->process->user;
+	int64_t *until_ns =
+		table_get_or_new(&process->sampled_until, thread->tid, sizeof(*until_ns));
+	const struct indexer *indexer = context;
+	struct span span = sample_span(sample);
+	struct recall recall;
+	int error = 0;
+
+	if (!until_ns)
+		return -ENOMEM;
+	/* A timer's period counts only the time on a CPU, and ticks are not exact. */
+	span.from_ns = MAX(span.from_ns, MAX(*until_ns, indexer->start_ns));
+	if (!sample_is_drawn(sample) || span.to_ns < span.from_ns)
+		return 0;
+	*until_ns = span.to_ns;
+	recall = recall_of(indexer->memo, CATEGORY_STACK, sample->stack->index + 1, sample->cause);
+	if (!recall_get(recall, &span)) {
+		char name[PLACE_NAME_SIZE];
+		const uint32_t shade = sample_look(sample, name);
+
+		error = recall_put(recall, index_writer_name(indexer->writer, name, "", NAMES_MAX),
+				   shade, &span);
+	}
+	return error ?:
+		       shelves_add(&process->shelves, indexer->writer, thread, LAYER_STACKS, 0,
+				   &span);
+}
+
+static int on_value(void *context, const struct trace_value *value)
+{
+	struct indexed_process *process = value->track->process->user;
+
+	(void)context;
+	return counter_spans_add(&process->counters, value);
+}
+
 static void indexed_process_free(void *pointer)
 {
 	struct indexed_process *process = pointer;
 
 	shelves_clear(&process->shelves);
 	table_clear(&process->phases, free);
+	table_clear(&process->sampled_until, free);
+	counter_spans_clear(&process->counters);
 	frame_times_clear(&process->frames);
 	free(process);
 }
@@ -229,26 +260,24 @@ static int on_process(void *context, struct trace_process *shown)
 	struct indexer *indexer = context;
 	struct indexed_process *process;
 
-	if (!shown->process)
-		return 0;
 	pthread_mutex_lock(&indexer->lock);
 	shown->user = process =
 		table_get_or_new(&indexer->processes, shown->index, sizeof(*process));
 	pthread_mutex_unlock(&indexer->lock);
-	return process ? frame_times_begin(&process->frames,
-					   frame_index_series(indexer->frames, shown->process)) :
-			 -ENOMEM;
+	if (!process || !shown->process)
+		return process ? 0 : -ENOMEM;
+	return frame_times_begin(&process->frames,
+				 frame_index_series(indexer->frames, shown->process));
 }
 
 static int on_process_end(void *context, struct trace_process *shown)
 {
 	struct indexed_process *process = shown->user;
 	struct indexer *indexer = context;
-	int error;
+	const int error =
+		counter_spans_shelve(&process->counters, &process->shelves, indexer->writer, indexer->end_ns) ?:
+			shelves_hand_in(&process->shelves, indexer->writer, shown);
 
-	if (!process)
-		return 0;
-	error = shelves_hand_in(&process->shelves, indexer->writer, shown);
 	indexer->crowded += process->shelves.crowded;
 	indexed_process_free(table_remove(&indexer->processes, shown->index));
 	return error;
@@ -262,15 +291,19 @@ int indexer_run(struct capture_reader *reader, const struct index_origin *origin
 		.writer = index_writer_new(
 			descriptor,
 			MIN(MAX(survey->calls / LEAVES_WANTED, LEAF_SPANS_LEAST), LEAF_SPANS_MAX)),
-		.memo = calloc(1 << MEMO_BITS, sizeof(*indexer.memo)),
+		.start_ns = start_ns,
+		.end_ns = MAX(survey->to_ns, start_ns),
+		.memo = calloc(1, sizeof(*indexer.memo)),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	const struct trace_sink sink = { .context = &indexer,
- .shared = true,
+					 .shared = true,
 					 .process = on_process,
 					 .process_end = on_process_end,
 					 .slice = on_slice,
-					 .instant = on_slice };
+					 .instant = on_slice,
+					 .value = on_value,
+					 .sample = on_sample };
 	struct frame_index *frames = NULL;
 	struct trace_totals totals = {};
 	int error = indexer.writer && indexer.memo ? frame_index_new(reader, &frames) : -ENOMEM;
@@ -282,7 +315,7 @@ int indexer_run(struct capture_reader *reader, const struct index_origin *origin
 				indexer.writer, origin,
 				&(struct index_facts){ .start_ns = start_ns,
 						       .from_ns = start_ns,
-						       .to_ns = MAX(survey->to_ns, start_ns),
+						       .to_ns = indexer.end_ns,
 						       .lost = totals.lost + totals.dropped,
 						       .crowded = indexer.crowded,
 						       .is_finished = survey->finished });

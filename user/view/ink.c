@@ -4,7 +4,8 @@
 
 const char *const layer_names[LAYER_COUNT] = { "frames",     "phases",	      "marks",
 					       "calls",	     "GPU work",      "GPU timers",
-					       "GPU bounds", "thread states", "gaps" };
+					       "GPU bounds", "thread states", "stacks",
+					       "gaps",	     "counters" };
 
 /* Middle tones, which carry black text and show on both dark and light terminals. */
 const struct ink inks[LAYER_COUNT][SHADES] = {
@@ -39,6 +40,18 @@ const struct ink inks[LAYER_COUNT][SHADES] = {
 			   [STATE_ASLEEP] = { "asleep", 'Z', 243 },
 			   [STATE_IN_IO] = { "in I/O", 'I', 178 },
 			   [STATE_STOPPED] = { "stopped", 'H', 168 } },
+	[LAYER_STACKS] = { { "in Python", 'Q', 111 },
+			   { "in Python", 'Q', 147 },
+			   { "in Python", 'Q', 117 },
+			   [STACKS_NATIVE] = { "in native code", 'E', 174 },
+			   { "in native code", 'E', 138 },
+			   [STACKS_ASLEEP] = { "in a long sleep", 'D', 245 } },
+	[LAYER_COUNTERS] = { { "counter", '0', 68 },
+			     { "counter", '1', 68 },
+			     { "counter", '2', 68 },
+			     { "counter", '3', 68 },
+			     { "counter", '4', 68 },
+			     { "counter", '5', 68 } },
 	[LAYER_GAPS] = { [GAP_LOST] = { "lost", '?', 196, .is_urgent = true, .is_bound = true },
 			 [GAP_UNWATCHED] = { "not traced", '/', 244, .is_bound = true } },
 };

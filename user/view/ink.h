@@ -14,7 +14,9 @@ enum layer {
 	LAYER_TIMERS,
 	LAYER_PENDING,
 	LAYER_STATES,
-	LAYER_GAPS,
+	LAYER_STACKS,
+	LAYER_GAPS,	/* from here on, they are no depth to choose */
+	LAYER_COUNTERS, /* a shade is a height */
 	LAYER_COUNT
 };
 
@@ -41,6 +43,11 @@ enum gpu_shade {
 	GPU_NCCL = KERNEL_SHADES,
 	GPU_COPY,
 	GPU_MEMSET
+};
+
+enum stack_shade {
+	STACKS_NATIVE = 3, /* the first of these; those before it are Python's */
+	STACKS_ASLEEP = 5
 };
 
 enum gap_shade {

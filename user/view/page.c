@@ -171,7 +171,13 @@ static void details_paint(const struct page *page, struct canvas *canvas)
 			axis_time(span->from_ns - index->facts.start_ns, 1).text);
 	y = field_paint(canvas, y, "length", axis_time(span->to_ns - span->from_ns, 1).text);
 	snprintf(text, sizeof(text), "%u %s", process->pid, index_text(index, process->label));
-	y = field_paint(canvas, y, "process", text);
+	if (process->kind == PROCESS_DEVICE)
+		y = field_paint(canvas, y, "device", index_text(index, process->label));
+	else
+		y = field_paint(canvas, y, "process", text);
+	snprintf(text, sizeof(text), "%u", process->shown_pid);
+	if (process->kind != PROCESS_DEVICE && process->shown_pid != process->pid)
+		y = field_paint(canvas, y, "for --pid", text);
 	snprintf(text, sizeof(text), "%u %s", track->tid, index_text(index, track->label));
 	y = field_paint(canvas, y, track->tid ? "thread" : "track",
 			track->tid ? text : index_text(index, track->label));
@@ -194,7 +200,7 @@ static void selection_paint(const struct viewer *viewer, struct canvas *canvas, 
 		return;
 	}
 	paint_swatch(canvas, y, 1, &inks[track->layer][span->shade]);
-	span_label(index, track->layer, span, true, label, sizeof(label));
+	span_label(index, track->layer, span, label);
 	x += canvas_text(canvas, y, x,
 			 MAX(canvas->width - 36, canvas->width - 13 - canvas->width / 4), bold,
 			 label);
@@ -256,12 +262,13 @@ static int totals_paint(struct page *page, struct canvas *canvas, int y)
 	const int error = height > 0 ? statistics_take(&page->statistics, scene, &line->row) : 0;
 	char subject[2 * LABEL_SIZE];
 
-	if (line->row.track)
-		snprintf(subject, sizeof(subject), "%s%s%s", line->note.text,
-			 line->note.text[0] ? " of " : "", line->label);
+	if (line->row.track && line->row.track->tid)
+		snprintf(subject, sizeof(subject), "%s in thread %s", line->note.text, line->label);
+	else if (line->row.track)
+		snprintf(subject, sizeof(subject), "%s", line->label);
 	else
-		snprintf(subject, sizeof(subject), "%s of %s",
-			 depth_name(scene->depths.items[scene->depth]).text, line->label);
+		snprintf(subject, sizeof(subject), "%s in %s",
+			 depth_name(row_depth(scene, &line->row)).text, line->label);
 	if (!error)
 		paint_statistics(canvas, y, height, scene->index, &page->statistics, subject);
 	return error;

@@ -64,24 +64,40 @@ int paint_axis(struct canvas *canvas, int y, const struct picture *picture)
 	return error;
 }
 
+/* Those of the GPU differ at their ends, so they are cut in the middle. */
+static void name_paint(struct canvas *canvas, int y, int x, int room, struct style style,
+		       const struct line *line)
+{
+	const int length = (int)strlen(line->label), tail = room / 2;
+	const bool is_of_gpu =
+		line->row.track && line->layer >= LAYER_GPU && line->layer <= LAYER_PENDING;
+
+	if (!is_of_gpu || length <= room || canvas_measure(canvas, line->label) != length) {
+		canvas_text(canvas, y, x, room, style, line->label);
+		return;
+	}
+	x += canvas_text(canvas, y, x, room - tail, style, line->label);
+	canvas_text(canvas, y, x, tail, style, line->label + length - tail);
+}
+
 static void label_paint(struct canvas *canvas, int y, const struct line *line, bool is_current)
 {
 	const int width = line->is_heading ? canvas->width : paint_margin(canvas->width) - 1;
-	const int indent = width < 20 ? 1 : 2, note = (int)strlen(line->note.text);
+	const int indent = width < 20 ? 1 : 2, note = canvas_measure(canvas, line->note.text);
 	const uint8_t emphasis = is_current ? EMPHASIS_REVERSE : 0;
 	const struct style style = { .emphasis =
 					     emphasis | (line->is_heading ? EMPHASIS_BOLD : 0) };
 	const bool has_note = note && (line->row.count == 1 || width >= 20);
 	const int room = width - indent - (has_note ? note + 1 : 0);
-	int used;
 
 	canvas_fill(canvas, y, 0, paint_margin(canvas->width) - 1, style, ' ');
 	if (!line->row.track)
 		canvas_put(canvas, y, 0, style,
 			   line->is_heading ? sign(canvas, U'▾', '-') : sign(canvas, U'▸', '+'));
-	used = room > 3 ? canvas_text(canvas, y, indent, room, style, line->label) : 0;
+	if (room > 3 && (is_current || !line->repeats))
+		name_paint(canvas, y, indent, room, style, line);
 	if (has_note)
-		canvas_text(canvas, y, used ? width - note : indent, width - indent,
+		canvas_text(canvas, y, MAX(width - note, indent), width - indent,
 			    (struct style){ .emphasis = emphasis ?: EMPHASIS_DIM },
 			    line->note.text);
 }
@@ -94,6 +110,16 @@ static struct style wide_style(const struct canvas *canvas, const struct ink *in
 			       (struct style){ .colour = BLACK, .background = ink->colour };
 }
 
+/* From @first up to the next bar, which would hide a part of a caption. */
+static int columns_clear(const struct line *line, int first, int end)
+{
+	int column = first + 1;
+
+	while (column < end && cell_level(&line->cells[column]) < 0)
+		column++;
+	return column - first;
+}
+
 static void wide_paint(struct canvas *canvas, int y, const struct picture *picture,
 		       const struct line *line, const struct span *span, bool is_selected)
 {
@@ -102,6 +128,7 @@ static void wide_paint(struct canvas *canvas, int y, const struct picture *pictu
 	const int first = (int)lround(MAX(grid_place(grid, span->from_ns), 0));
 	const int end = (int)lround(MIN(grid_place(grid, span->to_ns), grid->columns));
 	const int x = paint_margin(canvas->width) + first, width = end - first;
+	const int clear = columns_clear(line, first, end);
 	struct style style = wide_style(canvas, ink);
 	char label[LABEL_SIZE];
 
@@ -113,16 +140,14 @@ static void wide_paint(struct canvas *canvas, int y, const struct picture *pictu
 						 ' ');
 	if (span->from_ns >= grid->edges[0] && (paint_uses_letters(canvas) || !ink->is_bound))
 		canvas_put(canvas, y, x, style, paint_uses_letters(canvas) ? '|' : U'▏');
-	if (width < (paint_uses_letters(canvas) ? 9 : 4))
+	span_caption(picture->scene->index, line->layer, span,
+		     clear - (paint_uses_letters(canvas) ? 4 : 1), label);
+	if (!label[0])
 		return;
-	span_label(picture->scene->index, line->layer, span, true, label, sizeof(label));
-	/* A frame's number alone says more than the stump of its name. */
-	if (line->layer == LAYER_FRAMES && canvas_measure(canvas, label) >= width - 3)
-		label[strcspn(label, " ")] = 0;
 	if (paint_uses_letters(canvas))
-		canvas_format(canvas, y, x + 2, width - 2, style, " %s ", label);
+		canvas_format(canvas, y, x + 2, clear - 2, style, " %s ", label);
 	else
-		canvas_text(canvas, y, x + 1, width - 1, style, label);
+		canvas_text(canvas, y, x + 1, clear - 1, style, label);
 }
 
 /* NULL for an empty cell. */
@@ -165,6 +190,10 @@ static void cell_paint(struct canvas *canvas, int y, const struct picture *pictu
 	if (!ink)
 		return;
 	style.colour = ink->colour;
+	if (line->layer == LAYER_COUNTERS) {
+		share = cell_level(&line->cells[column]);
+		ink = &inks[LAYER_COUNTERS][lround(share * (SHADES - 1))];
+	}
 	if (paint_uses_letters(canvas)) {
 		canvas_put(canvas, y, x, (struct style){ .colour = ink->colour },
 			   share < 0.5 ? tolower(ink->letter) : ink->letter);
@@ -174,7 +203,10 @@ static void cell_paint(struct canvas *canvas, int y, const struct picture *pictu
 		style.background = COLOUR_DEFAULT;
 	if (gap && gap->is_urgent)
 		style.background = LOST_BACKGROUND;
-	canvas_put(canvas, y, x, style, ink->is_bound ? U'░' : U'▁' + (int)MIN(share * 7, 6));
+	canvas_put(canvas, y, x, style,
+		   ink->is_bound	      ? U'░' :
+		   line->layer == LAYER_MARKS ? U'◆' :
+						U'▁' + (int)MIN(share * 7, 6));
 }
 
 void paint_line(struct canvas *canvas, int y, const struct picture *picture,
@@ -232,9 +264,9 @@ void paint_statistics(struct canvas *canvas, int y, int height, const struct ind
 	if (shown && shown < count)
 		snprintf(more, sizeof(more), "; the top %zu of %s names", shown,
 			 text_count(count).text);
+	statistics_describe(statistics, subject, label);
 	canvas_format(canvas, y, 1, canvas->width, (struct style){ .emphasis = EMPHASIS_BOLD },
-		      "In view: %s taking %s on %s%s", text_count(statistics->count).text,
-		      text_duration(statistics->nanos).text, subject, more);
+		      "%s%s", label, more);
 	for (size_t i = 0; i < shown; i++) {
 		const struct total *total = &statistics->tally.totals.items[i];
 		int x = 1;

@@ -9,6 +9,8 @@
 
 /* Up to this many cells of tracks, every leaf across an edge is read. */
 #define EXACT_CELLS_MAX 8192
+#define HOST_SHOWN 12
+#define CAPTION_LEAST 5 /* characters, for a name that is cut short */
 
 static void lines_empty(struct picture *picture)
 {
@@ -36,6 +38,8 @@ static void track_label(const struct index *index, struct line *line)
 
 	if (!track->tid) {
 		snprintf(line->label, LABEL_SIZE, "%s", index_text(index, track->label));
+		snprintf(line->note.text, sizeof(line->note.text), "%s",
+			 index_detail(index, track->label));
 		return;
 	}
 	snprintf(line->label, LABEL_SIZE, "%u %s", track->tid, index_text(index, track->label));
@@ -50,8 +54,14 @@ static void processes_label(const struct scene *scene, struct line *line)
 	const struct index_process *last =
 		scene->members.items[line->row.first + line->row.count - 1].process;
 	const char *name = index_text(scene->index, first->label);
+	const char *host = index_detail(scene->index, first->label);
 
-	if (line->row.count > 1 && last->rank >= 0)
+	if (first->kind == PROCESS_DEVICE)
+		snprintf(line->label, LABEL_SIZE, "counters of %s",
+			 line->row.count > 1 ? "devices" : name);
+	else if (line->row.count > 1 && first->kind == PROCESS_SAMPLED)
+		snprintf(line->label, LABEL_SIZE, "only sampled");
+	else if (line->row.count > 1 && last->rank >= 0)
 		snprintf(line->label, LABEL_SIZE, "ranks %d-%d", first->rank, last->rank);
 	else if (line->row.count > 1 && first->rank >= 0)
 		snprintf(line->label, LABEL_SIZE, "rank %d to pid %u", first->rank, last->pid);
@@ -61,8 +71,15 @@ static void processes_label(const struct scene *scene, struct line *line)
 		snprintf(line->label, LABEL_SIZE, "%u %s", first->pid, name);
 	if (line->row.count > 1)
 		snprintf(line->note.text, sizeof(line->note.text), "(%zu)", line->row.count);
-	else if (first->rank >= 0 && !line->is_heading)
+	else if (line->is_heading)
+		return;
+	else if (first->kind == PROCESS_SAMPLED)
+		snprintf(line->note.text, sizeof(line->note.text), "stacks");
+	else if (first->rank >= 0)
 		snprintf(line->note.text, sizeof(line->note.text), "rank %d", first->rank);
+	else
+		snprintf(line->note.text, sizeof(line->note.text), "%.*s",
+			 (int)MIN(strcspn(host, "."), HOST_SHOWN), host);
 }
 
 int picture_label(struct picture *picture, const struct scene *scene, const struct row *rows,
@@ -77,9 +94,10 @@ int picture_label(struct picture *picture, const struct scene *scene, const stru
 
 		*line = (struct line){ .row = *row,
 				       .is_heading = row_is_heading(scene, row),
-				       .layer = row->track ?
-							row->track->layer :
-							scene->depths.items[scene->depth].layer };
+				       .layer = row->track ? row->track->layer :
+							     row_depth(scene, row).layer };
+		line->repeats = row > rows && row->track && row[-1].track && row->track->tid &&
+				row->track->tid == row[-1].track->tid;
 		if (row->track)
 			track_label(scene->index, line);
 		else
@@ -112,8 +130,10 @@ static int line_fill(const struct picture *picture, struct line *line, bool may_
 		     track_list *tracks)
 {
 	const struct scene *scene = picture->scene;
-	const struct cell_options options = { line->row.count == 1 ? &line->wide : NULL,
-					      may_share };
+	const struct cell_options options = {
+		line->row.count == 1 && line->layer != LAYER_COUNTERS ? &line->wide : NULL,
+		may_share
+	};
 	int error;
 
 	line->cells = calloc(2 * (size_t)picture->grid.columns, sizeof(struct cell));
@@ -122,7 +142,7 @@ static int line_fill(const struct picture *picture, struct line *line, bool may_
 	line->gaps = line->cells + picture->grid.columns;
 	if (line->is_heading)
 		return 0;
-	error = row_tracks(scene, &line->row, scene->depths.items[scene->depth], tracks) ?:
+	error = row_tracks(scene, &line->row, row_depth(scene, &line->row), tracks) ?:
 			tracks_add(picture, tracks, &options, line->cells);
 	vector_sort(&line->wide, wide_compare);
 	if (error || line->row.track)
@@ -150,7 +170,7 @@ static int legend_make(struct picture *picture)
 		const size_t count = picture->legend.count;
 
 		if (used[i / SHADES][i % SHADES] && ink->name &&
-		    !(count && picture->legend.items[count - 1]->letter == ink->letter) &&
+		    !(count && !strcmp(picture->legend.items[count - 1]->name, ink->name)) &&
 		    vector_push(&picture->legend, ink))
 			return -ENOMEM;
 	}
@@ -166,7 +186,7 @@ int picture_fill(struct picture *picture, int columns)
 
 	vector_for_each(line, &picture->lines) {
 		error = error ?:
-				row_tracks(scene, &line->row, scene->depths.items[scene->depth],
+				row_tracks(scene, &line->row, row_depth(scene, &line->row),
 					   &tracks);
 		track_count += tracks.count;
 	}
@@ -189,27 +209,59 @@ double line_share(const struct picture *picture, const struct line *line, int co
 	       (double)line->row.count;
 }
 
-static void name_label(const struct index *index, enum layer layer, uint32_t name, bool is_brief,
-		       char *label, size_t size)
+double cell_level(const struct cell *cell)
+{
+	double sum = 0, whole = 0;
+
+	for (int shade = 0; shade < SHADES; shade++) {
+		sum += shade * (double)cell->weights[shade];
+		whole += (double)cell->weights[shade];
+	}
+	return whole > 0 ? sum / whole / (SHADES - 1) : -1;
+}
+
+/* A kernel or a function has only its bare name. */
+static void name_label(const struct index *index, enum layer layer, uint32_t name,
+		       char label[LABEL_SIZE])
 {
 	const char *text = index_text(index, name), *detail = index_detail(index, name);
-	size_t text_length = strnlen(text, size), detail_length = strnlen(detail, size);
+	size_t text_length = strnlen(text, LABEL_SIZE), detail_length = strnlen(detail, LABEL_SIZE);
 
-	if (is_brief && layer == LAYER_CALLS && detail[0])
+	if (layer == LAYER_CALLS && detail[0])
 		detail = cxx_name_bare(detail, &detail_length);
-	if (is_brief && (layer == LAYER_GPU || layer == LAYER_TIMERS) && strchr(text, '('))
+	if ((layer == LAYER_GPU || layer == LAYER_TIMERS || layer == LAYER_STACKS) &&
+	    strchr(text, '('))
 		text = cxx_name_bare(text, &text_length);
-	snprintf(label, size, "%.*s%s%.*s", (int)text_length, text, detail[0] ? " " : "",
+	snprintf(label, LABEL_SIZE, "%.*s%s%.*s", (int)text_length, text, detail[0] ? " " : "",
 		 (int)detail_length, detail);
 }
 
-void span_label(const struct index *index, enum layer layer, const struct span *span, bool is_brief,
-		char *label, size_t size)
+void span_label(const struct index *index, enum layer layer, const struct span *span,
+		char label[LABEL_SIZE])
 {
 	if (layer == LAYER_FRAMES)
-		snprintf(label, size, "#%u %s", span->number, index_text(index, span->name));
+		snprintf(label, LABEL_SIZE, "#%u %s", span->number, index_text(index, span->name));
 	else
-		name_label(index, layer, span->name, is_brief, label, size);
+		name_label(index, layer, span->name, label);
+}
+
+void span_caption(const struct index *index, enum layer layer, const struct span *span,
+		  int characters, char label[LABEL_SIZE])
+{
+	span_label(index, layer, span, label);
+	if ((int)strlen(label) <= characters)
+		return;
+	if (layer == LAYER_FRAMES) {
+		label[strcspn(label, " ")] = 0;
+	} else if (layer == LAYER_CALLS) {
+		/* Without "cuda", "cu" or "nccl". */
+		const char *rest = label + strspn(label, "acdlnu");
+
+		memmove(label, rest, strlen(rest) + 1);
+	}
+	if ((int)strlen(label) > characters &&
+	    (characters < CAPTION_LEAST || layer == LAYER_FRAMES || layer == LAYER_PENDING))
+		label[0] = 0;
 }
 
 void total_label(const struct index *index, const struct total *total, char label[LABEL_SIZE])
@@ -218,22 +270,28 @@ void total_label(const struct index *index, const struct total *total, char labe
 		snprintf(label, LABEL_SIZE, "%.200s (%s)", index_text(index, total->name),
 			 total->shade == FRAME_SLOW ? "slow" : "unfinished");
 	else
-		name_label(index, total->layer, total->name, true, label, LABEL_SIZE);
+		name_label(index, total->layer, total->name, label);
 }
 
 void scene_describe(const struct scene *scene, char text[LABEL_SIZE])
 {
 	const int64_t start_ns = scene->index->facts.start_ns;
 	const int64_t length_ns = scene->to_ns - scene->from_ns;
-	const size_t shown = scene->end - scene->first;
-	int length = sprintf(text, "%s to %s (%s), %zu",
-			     axis_time(scene->from_ns - start_ns, length_ns / 100).text,
-			     axis_time(scene->to_ns - start_ns, length_ns / 100).text,
-			     text_duration((double)length_ns).text, shown);
+	size_t shown = 0, all = 0;
+	int length;
 
-	if (shown != scene->index->process_count)
-		length += sprintf(text + length, " of %zu", scene->index->process_count);
-	sprintf(text + length, scene->index->process_count == 1 ? " process" : " processes");
+	for (size_t i = scene->first; i < scene->end; i++)
+		shown += scene_kind(scene, i) != PROCESS_DEVICE;
+	for (size_t i = 0; i < scene->index->process_count; i++)
+		all += scene->index->processes[i].kind != PROCESS_DEVICE;
+	length = sprintf(text, "%s from %s, %zu", text_duration((double)length_ns).text,
+			 scene->from_ns == start_ns ?
+				 "the start" :
+				 axis_time(scene->from_ns - start_ns, length_ns / 100).text,
+			 shown);
+	if (shown != all)
+		length += sprintf(text + length, " of %zu", all);
+	sprintf(text + length, all == 1 ? " process" : " processes");
 }
 
 void scene_warn(const struct scene *scene, char text[LABEL_SIZE])
@@ -250,14 +308,26 @@ void scene_warn(const struct scene *scene, char text[LABEL_SIZE])
 	text[MAX(length - 1, 0)] = 0;
 }
 
+void statistics_describe(const struct statistics *statistics, const char *subject,
+			 char text[LABEL_SIZE])
+{
+	snprintf(text, LABEL_SIZE, "In view: %s span%s, %s, of %.200s",
+		 text_count(statistics->count).text, statistics->count == 1 ? "" : "s",
+		 text_duration(statistics->nanos).text, subject);
+}
+
 int statistics_take(struct statistics *statistics, const struct scene *scene, const struct row *row)
 {
 	track_list tracks = {};
-	int error = row_tracks(scene, row, scene->depths.items[scene->depth], &tracks);
+	int error = row_tracks(scene, row, row_depth(scene, row), &tracks);
 
 	tally_clear(&statistics->tally);
-	*statistics = (struct statistics){ .whole_ns = (double)(scene->to_ns - scene->from_ns) *
-						       (double)row->count };
+	*statistics = (struct statistics){};
+	for (size_t i = row->first; i < row->first + row->count; i++)
+		if (scene_kind(scene, i) == scene_kind(scene, row->first) ||
+		    (scene_kind(scene, i) == PROCESS_SAMPLED &&
+		     row_depth(scene, row).layer == LAYER_STACKS))
+			statistics->whole_ns += (double)(scene->to_ns - scene->from_ns);
 	vector_for_each(track, &tracks)
 		error = error ?:
 				query_tally(scene->index, *track, scene->from_ns, scene->to_ns,

@@ -11,6 +11,7 @@
 struct line {
 	struct row row;
 	bool is_heading; /* of an open process: it has only its label */
+	bool repeats;	 /* the label of the line above */
 	enum layer layer;
 	char label[LABEL_SIZE];
 	struct short_text note; /* goes after the label, and matters more if both do not fit */
@@ -37,12 +38,18 @@ void picture_clear(struct picture *picture);
 double line_share(const struct picture *picture, const struct line *line, int column,
 		  uint64_t weight);
 
-/* "cudaLaunchKernel gemm<float>", "step 17". With @is_brief, a kernel has only its bare name. */
-void span_label(const struct index *index, enum layer layer, const struct span *span, bool is_brief,
-		char *label, size_t size);
+/* The mean height of a cell of a counter, from 0 to 1; negative if it has no value. */
+double cell_level(const struct cell *cell);
+
+/* "cudaLaunchKernel gemm<float>", "#17 step". */
+void span_label(const struct index *index, enum layer layer, const struct span *span,
+		char label[LABEL_SIZE]);
+/* What to write on a span that has room for @characters; empty if nothing would tell much. */
+void span_caption(const struct index *index, enum layer layer, const struct span *span,
+		  int characters, char label[LABEL_SIZE]);
 void total_label(const struct index *index, const struct total *total, char label[LABEL_SIZE]);
 
-/* "256 processes, 1.200 s to 1.450 s (250 ms)". */
+/* "250 ms from 1.200 s, 256 processes". */
 void scene_describe(const struct scene *scene, char text[LABEL_SIZE]);
 /* What the capture or its index lacks; empty if nothing. */
 void scene_warn(const struct scene *scene, char text[LABEL_SIZE]);
@@ -52,8 +59,11 @@ struct statistics {
 	struct tally tally; /* sorted */
 	uint64_t count;
 	double nanos;
-	double whole_ns; /* the window, once for each process */
+	double whole_ns; /* the window, once for each process that could have such spans */
 };
 
+/* "In view: 1,200 spans, 31.5 ms, of calls in ranks 0-7". */
+void statistics_describe(const struct statistics *statistics, const char *subject,
+			 char text[LABEL_SIZE]);
 int statistics_take(struct statistics *statistics, const struct scene *scene,
 		    const struct row *row);

@@ -11,7 +11,7 @@ static bool process_is_chosen(const struct index_process *process, const uint32_
 	for (size_t i = 0; i < count; i++)
 		if (pids[i] == process->pid || pids[i] == process->shown_pid)
 			return true;
-	return !count;
+	return !count || process->kind == PROCESS_DEVICE;
 }
 
 static int depths_find(struct scene *scene)
@@ -95,22 +95,36 @@ int scene_choose_depth(struct scene *scene, const char *name)
 
 void scene_open_what_fits(struct scene *scene, size_t room)
 {
-	size_t rows = 0;
+	size_t rows = 0, main_rows = 0, main_end = scene->first;
 
-	for (size_t i = scene->first; i < scene->end; i++)
+	for (size_t i = scene->first; i < scene->end; i++) {
 		rows += 1 + scene->members.items[i].process->track_count;
+		if (scene_kind(scene, i) == scene_kind(scene, scene->first)) {
+			main_rows = rows;
+			main_end = i + 1;
+		}
+	}
 	for (size_t i = scene->first; i < scene->end; i++)
-		scene->members.items[i].is_open = rows <= room || scene->end - scene->first == 1;
+		scene->members.items[i].is_open =
+			rows <= room ||
+			(i < main_end && (main_rows <= room || main_end == scene->first + 1));
 }
 
-/* How many members from @first on are closed. */
+/* How many members from @first on are closed, and of one kind. */
 static size_t closed_run(const struct scene *scene, size_t first)
 {
 	size_t end = first;
 
-	while (end < scene->end && !scene->members.items[end].is_open)
+	while (end < scene->end && !scene->members.items[end].is_open &&
+	       scene_kind(scene, end) == scene_kind(scene, first))
 		end++;
 	return end - first;
+}
+
+/* How many of a run share a row. */
+static size_t run_together(const struct scene *scene, size_t first, size_t run, size_t together)
+{
+	return scene_kind(scene, first) == scene_kind(scene, scene->first) ? together : run;
 }
 
 static size_t rows_needed(const struct scene *scene, size_t together)
@@ -119,29 +133,24 @@ static size_t rows_needed(const struct scene *scene, size_t together)
 
 	for (size_t at = scene->first, run; at < scene->end; at += run ?: 1) {
 		run = closed_run(scene, at);
-		rows += run ? howmany(run, together) :
+		rows += run ? howmany(run, run_together(scene, at, run, together)) :
 			      1 + scene->members.items[at].process->track_count;
 	}
 	return rows;
 }
 
+/* A power of two, so that groups of ranks fall on nodes. */
 static size_t together_choose(const struct scene *scene, size_t room)
 {
-	size_t least = 1, most = MAX(scene->end - scene->first, 1);
+	const size_t most = MAX(scene->end - scene->first, 1);
+	size_t together = 1;
 
-	/* Where open processes scroll anyway, the closed ones get a few rows more than the least.
-	 */
+	/* Where open processes scroll anyway, the closed ones get a few more rows. */
 	if (rows_needed(scene, most) > room)
 		room = rows_needed(scene, most) + room / 4;
-	while (least < most) {
-		const size_t middle = (least + most) / 2;
-
-		if (rows_needed(scene, middle) <= room)
-			most = middle;
-		else
-			least = middle + 1;
-	}
-	return least;
+	while (rows_needed(scene, together) > room)
+		together *= 2;
+	return together;
 }
 
 int scene_lay_out(const struct scene *scene, size_t room, row_list *rows)
@@ -153,11 +162,13 @@ int scene_lay_out(const struct scene *scene, size_t room, row_list *rows)
 		return -ENOMEM;
 	for (size_t at = scene->first, run; at < scene->end; at += run ?: 1) {
 		const struct index_process *process = scene->members.items[at].process;
+		size_t step;
 
 		run = closed_run(scene, at);
-		for (size_t i = 0; i < run; i += together)
+		step = run_together(scene, at, run, together);
+		for (size_t i = 0; i < run; i += step)
 			rows->items[rows->count++] =
-				(struct row){ at + i, MIN(together, run - i), NULL };
+				(struct row){ at + i, MIN(step, run - i), NULL };
 		for (size_t i = 0; !run && i <= process->track_count; i++)
 			rows->items[rows->count++] = (struct row){
 				at, 1,

@@ -45,10 +45,29 @@ struct short_text depth_name(struct depth depth);
 /* -ENOENT if the members have no depth of that name. */
 int scene_choose_depth(struct scene *scene, const char *name);
 
-/* Opens every process if that fits in @room rows, and a lone one in any case. */
+/*
+ * Opens every member if that fits in @room rows. Else it opens those of the first kind, if they fit
+ * or there is just one.
+ */
 void scene_open_what_fits(struct scene *scene, size_t room);
-/* Takes closed processes together until there are @room rows, or as few as the open ones allow. */
+/*
+ * Takes closed members together until there are @room rows, or as few as the open ones allow. Those
+ * of any kind but the first share a row.
+ */
 int scene_lay_out(const struct scene *scene, size_t room, row_list *rows);
+
+static inline enum process_kind scene_kind(const struct scene *scene, size_t member)
+{
+	return scene->members.items[member].process->kind;
+}
+
+/* What @row shows if it is closed. */
+static inline struct depth row_depth(const struct scene *scene, const struct row *row)
+{
+	return scene_kind(scene, row->first) == PROCESS_SAMPLED ?
+		       (struct depth){ .layer = LAYER_STACKS } :
+		       scene->depths.items[scene->depth];
+}
 
 static inline bool row_is_heading(const struct scene *scene, const struct row *row)
 {

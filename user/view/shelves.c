@@ -2,11 +2,14 @@
 
 #include <errno.h>
 
+#include "export/names.h"
+
 struct shelf {
 	struct track_writer writer;
 	struct shelf *next; /* of the same source */
 	const struct trace_track *source;
 	uint32_t place; /* among those */
+	bool has_label;
 };
 
 void shelves_clear(struct shelves *shelves)
@@ -46,16 +49,26 @@ int shelves_add(struct shelves *shelves, struct index_writer *writer, struct tra
 	return track_writer_add(writer, &shelf->writer, span);
 }
 
+void shelves_label(const struct trace_track *source, uint32_t label)
+{
+	for (struct shelf *shelf = source->user; shelf; shelf = shelf->next) {
+		shelf->writer.track.label = label;
+		shelf->has_label = true;
+	}
+}
+
 /* A thread's states go with the thread. */
 static const struct trace_track *shelf_owner(const struct shelf *shelf)
 {
 	return shelf->source->thread ?: shelf->source;
 }
 
-/* Those of a thread that did nothing that we trace. */
+/* Those of a thread that was only sampled. Its stacks are on one shelf. */
 static bool shelf_is_quiet(const struct shelf *shelf)
 {
-	return !shelf_owner(shelf)->user;
+	const struct shelf *first = shelf_owner(shelf)->user;
+
+	return !first || (first->writer.track.layer == LAYER_STACKS && !first->next);
 }
 
 /* The tracks of the GPU go by stream, which their made-up tids follow. */
@@ -63,7 +76,9 @@ static int shelf_section(const struct shelf *shelf)
 {
 	const enum trace_track_kind kind = shelf_owner(shelf)->kind;
 
-	return shelf_is_quiet(shelf) ? TRACE_COUNTER : MIN(kind, TRACE_GPU_SLICES);
+	if (shelf_is_quiet(shelf) || kind == TRACE_COUNTER)
+		return TRACE_COUNTER + shelf_is_quiet(shelf);
+	return MIN(kind, TRACE_GPU_SLICES);
 }
 
 static int shelf_compare(const void *left, const void *right)
@@ -75,38 +90,68 @@ static int shelf_compare(const void *left, const void *right)
 		       COMPARE(shelf_owner(a)->tid, shelf_owner(b)->tid)     ?:
 		       COMPARE(a->writer.track.layer, b->writer.track.layer) ?:
 		       COMPARE(a->writer.track.depth, b->writer.track.depth) ?:
-		       COMPARE(b->place, a->place);
+		       COMPARE(b->place, a->place)			     ?:
+		       COMPARE(a->source->index, b->source->index);
 }
 
-static int shelf_label(struct shelf *shelf, struct index_writer *writer, bool all_are_quiet)
+static int shelf_describe(struct shelf *shelf, struct index_writer *writer, enum process_kind kind)
 {
 	const struct trace_track *owner = shelf_owner(shelf);
-	const int label = index_writer_name(writer, owner->name, "", NAMES_MAX);
 	struct index_track *track = &shelf->writer.track;
+	const int label = shelf->has_label ? (int)track->label :
+					     index_writer_name(writer, owner->name, "", NAMES_MAX);
 
 	track->label = label;
 	track->tid = owner->kind == TRACE_THREAD ? owner->tid : 0;
-	track->is_aside = (shelf_is_quiet(shelf) && !all_are_quiet) ||
+	track->is_aside = (shelf_is_quiet(shelf) && kind == PROCESS_TRACED) ||
 			  (track->layer == LAYER_FRAMES && track->depth);
 	return MIN(label, 0);
+}
+
+static enum process_kind process_kind(const struct shelves *shelves)
+{
+	vector_for_each(shelf, &shelves->all) {
+		const enum layer layer = (*shelf)->writer.track.layer;
+
+		if (layer != LAYER_STACKS && layer != LAYER_COUNTERS && layer != LAYER_GAPS)
+			return PROCESS_TRACED;
+	}
+	return PROCESS_SAMPLED;
+}
+
+/* A line has the real pid in front, and the host tells equal ones apart. */
+static int process_label(struct index_writer *writer, const struct trace_process *shown)
+{
+	char name[PROCESS_NAME_SIZE];
+	struct process real;
+
+	if (!shown->process || !shown->host[0])
+		return index_writer_name(writer, shown->name, "", NAMES_MAX);
+	real = *shown->process;
+	real.shown_pid = real.pid;
+	process_name(&real, name);
+	return index_writer_name(writer, name, shown->host, NAMES_MAX);
 }
 
 int shelves_hand_in(struct shelves *shelves, struct index_writer *writer,
 		    const struct trace_process *process)
 {
-	const int label = index_writer_name(writer, process->name, "", NAMES_MAX);
+	const int label = process_label(writer, process);
+	const struct process *real = process->process;
 	const struct index_process entry = { .label = label,
-					     .serial = process->process->serial,
-					     .pid = process->process->pid,
+					     .serial = real ? real->serial : 0,
+					     .pid = real ? real->pid : 0,
 					     .shown_pid = process->pid,
-					     .rank = process->process->rank };
+					     .rank = real ? real->rank : -1,
+					     .kind = real ? process_kind(shelves) :
+							    PROCESS_DEVICE };
 	VECTOR(struct track_writer *) tracks = {};
 	int error = MIN(label, 0);
 
 	vector_sort(&shelves->all, shelf_compare);
 	vector_for_each(shelf, &shelves->all)
-		error = error ?:
-				shelf_label(*shelf, writer, shelf_is_quiet(shelves->all.items[0])) ?:
+		error = error						   ?:
+				shelf_describe(*shelf, writer, entry.kind) ?:
 				vector_push(&tracks, &(*shelf)->writer);
 	if (!error && tracks.count)
 		error = index_writer_add_process(writer, &entry, tracks.items, tracks.count);

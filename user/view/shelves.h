@@ -19,6 +19,9 @@ void shelves_clear(struct shelves *shelves);
 int shelves_add(struct shelves *shelves, struct index_writer *writer, struct trace_track *source,
 		enum layer layer, unsigned int depth, const struct span *span);
 
+/* Gives the shelves that @source has so far a label of the index in place of its name. */
+void shelves_label(const struct trace_track *source, uint32_t label);
+
 /* Puts them in the order in which to show them, and adds the process to the index. */
 int shelves_hand_in(struct shelves *shelves, struct index_writer *writer,
 		    const struct trace_process *process);

@@ -11,6 +11,7 @@
 #include "view/axis.h"
 #include "view/cache.h"
 #include "view/indexer.h"
+#include "view/sample_span.h"
 
 /* Indexing this many takes long enough to be worth a word. */
 #define EVENTS_TO_MENTION 3000000
@@ -121,22 +122,49 @@ static int on_slice(void *context, const struct trace_slice *slice)
 	return -ECANCELED;
 }
 
+static int on_sample(void *context, struct trace_track *thread, const struct sample *sample)
+{
+	const struct argument_hunt *hunt = context;
+	const struct find *find = hunt->find;
+
+	if (!sample_is_drawn(sample) || sample_span(sample).to_ns != find->span.to_ns ||
+	    thread->process->process->serial != hunt->serial || thread->tid != find->track->tid)
+		return 0;
+	for (const struct stack *frame = sample->stack; frame; frame = frame->caller) {
+		struct argument_text text = { .key = frame == sample->stack ? "stack" : "" };
+		char name[PLACE_NAME_SIZE];
+
+		place_name(frame->place, PLACE_WITH_LINE, name);
+		snprintf(text.value, sizeof(text.value), "%.*s", (int)sizeof(text.value) - 1, name);
+		if (vector_push(hunt->arguments, text))
+			return -ENOMEM;
+	}
+	return -ECANCELED;
+}
+
 int subject_arguments(const struct subject *subject, const struct scene *scene,
 		      const struct find *find, argument_list *arguments)
 {
 	const struct index_process *process =
 		scene->members.items[scene_member_of(scene, find->track)].process;
 	struct argument_hunt hunt = { scene->index, find, process->serial, arguments };
-	const struct trace_sink sink = {
-		.context = &hunt, .wants_arguments = true, .shared = true, .slice = on_slice, .instant = on_slice
-	};
+	const struct trace_sink sink = { .context = &hunt,
+					 .wants_arguments = true,
+					 .shared = true,
+					 .slice = on_slice,
+					 .instant = on_slice,
+					 .sample = find->track->layer == LAYER_STACKS ? on_sample :
+											NULL };
 	const struct trace_options options = { .pids = &process->shown_pid, .pid_count = 1 };
 	struct capture_reader *reader = NULL;
 	struct frame_index *frames = NULL;
 	struct trace_totals totals = {};
-	int error = capture_reader_new(subject->descriptor, subject->path, &reader);
+	int error;
 
 	arguments->count = 0;
+	if (find->track->layer == LAYER_COUNTERS)
+		return 0;
+	error = capture_reader_new(subject->descriptor, subject->path, &reader);
 	if (error)
 		return error;
 	capture_reader_narrow(reader, find->span.to_ns - 1, find->span.to_ns + 1);
@@ -176,7 +204,8 @@ int subject_export(const struct subject *subject, const struct scene *scene, cha
 	for (size_t i = scene->first;
 	     !error && i < scene->end && scene->end - scene->first < scene->index->process_count;
 	     i++)
-		error = vector_push(&pids, scene->members.items[i].process->shown_pid);
+		if (scene->members.items[i].process->kind != PROCESS_DEVICE)
+			error = vector_push(&pids, scene->members.items[i].process->shown_pid);
 	request.choice.pids = pids.items;
 	request.choice.pid_count = pids.count;
 	export_name(subject, path);

@@ -17,7 +17,7 @@
 #define BASELINE 12
 #define CHARACTER 6.7 /* the width of one, in the monospaced font */
 #define NAMES_SHOWN 10
-#define BAR_LEAST 2 /* so that the shortest event shows */
+#define BAR_LEAST 4 /* so that the shortest event shows */
 
 static void text_write(FILE *file, double x, int y, const char *attributes, const char *text,
 		       double room)
@@ -48,7 +48,7 @@ static void wide_write(FILE *file, int y, const struct picture *picture, const s
 	const double width = MIN(grid_place(&picture->grid, span->to_ns), COLUMNS) - from;
 	char label[LABEL_SIZE];
 
-	span_label(picture->scene->index, line->layer, span, true, label, sizeof(label));
+	span_label(picture->scene->index, line->layer, span, label);
 	fprintf(file, "<rect x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\"", MARGIN + from, y,
 		width - (width > 4 ? 0.7 : 0), BAR);
 	fill_write(file, &inks[line->layer][span->shade]);
@@ -56,9 +56,9 @@ static void wide_write(FILE *file, int y, const struct picture *picture, const s
 	svg_text(file, label);
 	fprintf(file, ", %s</title></rect>\n",
 		text_duration((double)(span->to_ns - span->from_ns)).text);
-	if (line->layer == LAYER_FRAMES && (double)(strlen(label) + 1) * CHARACTER > width)
-		label[strcspn(label, " ")] = 0;
-	if (width > 4 * CHARACTER)
+	span_caption(picture->scene->index, line->layer, span, (int)((width - 3) / CHARACTER),
+		     label);
+	if (label[0])
 		text_write(file, MARGIN + from + 2, y + BASELINE, "", label, width - 3);
 }
 
@@ -87,6 +87,17 @@ static void cell_stack(const struct picture *picture, const struct line *line,
 	}
 }
 
+/* A mark has the whole height, and a counter that of its value. */
+static void cell_gauge(const struct cell *cell, enum layer layer, int tops[SHADES + 1])
+{
+	const double level = cell_level(cell);
+	const int top = layer == LAYER_MARKS ? BAR : 1 + (int)lround(level * (BAR - 1));
+
+	tops[0] = 0;
+	for (int shade = 0; shade < SHADES; shade++)
+		tops[shade + 1] = level < 0 ? 0 : top;
+}
+
 /* One path for each shade, in which equal neighbours are one box. */
 static void cells_write(FILE *file, int y, const struct picture *picture, const struct line *line,
 			const struct cell *cells, enum layer layer)
@@ -94,7 +105,10 @@ static void cells_write(FILE *file, int y, const struct picture *picture, const 
 	int tops[COLUMNS][SHADES + 1];
 
 	for (int column = 0; column < COLUMNS; column++)
-		cell_stack(picture, line, &cells[column], column, tops[column]);
+		if (layer == LAYER_MARKS || layer == LAYER_COUNTERS)
+			cell_gauge(&cells[column], layer, tops[column]);
+		else
+			cell_stack(picture, line, &cells[column], column, tops[column]);
 	for (int shade = 0; shade < SHADES; shade++) {
 		bool is_begun = false;
 
@@ -131,8 +145,9 @@ static void line_write(FILE *file, int y, const struct picture *picture, const s
 			   WIDTH - 2 * PAD);
 		return;
 	}
-	text_write(file, x, y + BASELINE, "", line->label,
-		   MARGIN - x - 14 - (double)strlen(line->note.text) * CHARACTER);
+	if (!line->repeats)
+		text_write(file, x, y + BASELINE, "", line->label,
+			   MARGIN - x - 14 - (double)strlen(line->note.text) * CHARACTER);
 	if (line->note.text[0])
 		text_write(file, MARGIN - 8, y + BASELINE, " class=\"faint\" text-anchor=\"end\"",
 			   line->note.text, MARGIN);
@@ -185,9 +200,7 @@ static void statistics_write(FILE *file, int y, const struct scene *scene,
 	static const char right[] = " text-anchor=\"end\"";
 	char text[LABEL_SIZE];
 
-	snprintf(text, sizeof(text), "In view: %s taking %s on %s",
-		 text_count(statistics->count).text, text_duration(statistics->nanos).text,
-		 depth_name(scene->depths.items[scene->depth]).text);
+	statistics_describe(statistics, depth_name(scene->depths.items[scene->depth]).text, text);
 	text_write(file, PAD, y, " class=\"strong\"", text, WIDTH);
 	for (size_t i = 0; i < MIN(statistics->tally.totals.count, NAMES_SHOWN); i++) {
 		const struct total *total = &statistics->tally.totals.items[i];

@@ -30,7 +30,7 @@ static int current_tracks(const struct viewer *viewer, track_list *tracks)
 {
 	const struct scene *scene = &viewer->scene;
 
-	return row_tracks(scene, viewer_row(viewer), scene->depths.items[scene->depth], tracks);
+	return row_tracks(scene, viewer_row(viewer), row_depth(scene, viewer_row(viewer)), tracks);
 }
 
 /* Lays the rows out, with the cursor on the one that has @track of @member, or the member. */
@@ -182,6 +182,8 @@ int viewer_enter(struct viewer *viewer)
 			return -ENOMEM;
 		scene->first = row.first;
 		scene->end = row.first + row.count;
+		if (scene_kind(scene, row.first) == PROCESS_DEVICE)
+			scene_open_what_fits(scene, SIZE_MAX);
 	}
 	return rows_follow(viewer, row.first, NULL);
 }
