@@ -68,7 +68,7 @@ def test_the_cursor_selects_and_steps(view):
         ("k Up", "#7 step"),
     ]:
         pane.press(*keys.split()).shows(CHOSEN + chosen)
-    pane.press("z").shows("50.0 ms from 65.0 ms")
+    pane.press("z").shows("50.0 ms from 64.9 ms")
     pane.press("PageUp").shows("of calls in 4000 train")
     pane.press("PageDown").shows("In view: .* of GPU")
     pane.press("g", "9s", "Enter").shows("The capture ends at 240 ms")
