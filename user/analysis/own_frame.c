@@ -41,6 +41,7 @@ static const char *const package_folders[] = {
 	"/lib64/*",
 	"/usr/include/*",
 	"/usr/local/cuda*",
+	"/usr/local/src/conda/*",
 	"*/torchinductor_*",
 	"<eval_with_key>*",
 };
@@ -118,36 +119,62 @@ static bool is_start_of_worker(const struct place *place)
 	       strstr(place->file, "/multiprocessing/process.py");
 }
 
+/* The innermost frame of each sort so far, going outwards. */
+struct candidates {
+	const struct stack *user;
+	const struct stack *in_file; /* the same, but for Python code that was given as a string */
+	const struct stack *package;
+	bool is_in_string; /* the last Python frame */
+};
+
+static bool is_native(const struct stack *frame)
+{
+	return frame && frame->place->language != LANGUAGE_PYTHON;
+}
+
+static void python_consider(struct candidates *found, const struct stack *frame,
+			    enum code_owner owner)
+{
+	/* What Python calls, and has no source, is an installed library, wherever it lies. */
+	if (is_native(found->user) && !found->user->place->line) {
+		found->package = found->package ?: found->user;
+		found->user = found->in_file = NULL;
+	}
+	found->is_in_string = owner == OWNER_USER && strcmp(frame->place->file, "<string>") == 0;
+	if (owner == OWNER_USER)
+		found->user = found->user ?: frame;
+	if (owner == OWNER_USER && !found->is_in_string)
+		found->in_file = found->in_file ?: frame;
+	if (owner == OWNER_PACKAGE && (!found->package || is_native(found->package)))
+		found->package = frame;
+}
+
 const struct stack *stack_own_frame_cached(const struct stack *stack, struct table *owners)
 {
-	const struct stack *user = NULL, *in_file = NULL, *package = NULL;
-	bool is_kernel_stub = false, is_string = false;
+	struct candidates found = {};
+	bool is_kernel_stub = false;
 
 	for (; stack; stack = stack->caller) {
 		const struct place *place = stack->place;
 		const enum code_owner owner = place_owner_cached(place, owners);
-		const bool is_python = place->language == LANGUAGE_PYTHON;
 
-		if (is_python)
-			is_string = owner == OWNER_USER && strcmp(place->file, "<string>") == 0;
+		if (place->language == LANGUAGE_PYTHON) {
+			python_consider(&found, stack, owner);
+		} else if (owner == OWNER_CUDA_ENTRY) {
+			found = (struct candidates){};
+		} else if (owner == OWNER_USER && !is_kernel_stub) {
+			found.user = found.user ?: stack;
+			found.in_file = found.in_file ?: stack;
+		} else if (owner == OWNER_PACKAGE) {
+			found.package = found.package ?: stack;
+		}
 		if (owner == OWNER_SYSTEM && is_start_of_worker(place))
 			break;
-		if (owner == OWNER_CUDA_ENTRY) {
-			user = in_file = package = NULL;
-		} else if (owner == OWNER_USER && !is_kernel_stub) {
-			user = user ?: stack;
-			in_file = in_file || (is_python && is_string) ? in_file : stack;
-		} else if (owner == OWNER_PACKAGE &&
-			   (!package ||
-			    (package->place->language != LANGUAGE_PYTHON && is_python))) {
-			package = stack;
-		}
 		/* nvcc puts a function with the kernel's name between <<<>>> and its stub. */
 		is_kernel_stub = owner == OWNER_SYSTEM && strstr(place->function, "__device_stub_");
 	}
-	/* Unless it is the outermost, as under -c, "<string>" is code that a dataclass generates.
-	 */
-	return (is_string ? user : in_file) ?: package;
+	/* Unless it is the outermost, as under -c, a string is code that a dataclass generates. */
+	return (found.is_in_string ? found.user : found.in_file) ?: found.package;
 }
 
 const struct stack *stack_own_frame(const struct stack *stack)

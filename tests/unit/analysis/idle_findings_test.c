@@ -313,6 +313,8 @@ static void the_users_frame_is_the_innermost_that_they_wrote(void **state)
 		{ "main:/app solve:/home/me/libsolver.so memcpy:/opt/libc.so.6", "solve" },
 		{ "Py_RunMain:/opt/bin/python3 run:/opt/lib/python3.12/threading.py:1", "" },
 		{ "start_thread:/lib/libc.so.6 :/app", "" },
+		{ MAIN "inflate:/opt/conda/lib/libz.so.1", "main" },
+		{ MAIN "solve:/home/me/extension.so:40", "solve" },
 		{ MAIN "__init__:<string>:2", "main" },
 		{ "<module>:<string>:9 step:<string>:2", "step" },
 		{ MAIN "_bootstrap:/lib/python3.12/multiprocessing/process.py:1 "
