@@ -38,7 +38,8 @@ enum supplier_kind {
 struct supplier {
 	const struct stack *stack; /* NULL while it waited for a CPU */
 	uint8_t kind;
-	uint8_t state; /* running, asleep or waiting for a CPU */
+	uint8_t state;	   /* running, asleep or waiting for a CPU */
+	bool is_plausible; /* else its row gets no time */
 };
 
 struct blame {

@@ -43,6 +43,23 @@ static bool is_plausible(const struct stack *sleeper, const struct supplier *sup
 	return own && place_owner_cached(own->place, owners) == OWNER_USER;
 }
 
+/* NULL when out of memory. */
+static struct blame *row_of(struct blame_table *table, uint32_t whole, struct supplier supplier,
+			    struct table *owners)
+{
+	const size_t known = table->rows.count;
+	const int64_t number = blame_row_with_supplier(table, whole, supplier);
+	struct blame *row = number < 0 ? NULL : &table->rows.items[number];
+
+	if (!row || (size_t)number < known)
+		return row;
+	row->supplier.is_plausible = is_plausible(row->stack, &supplier, owners);
+	/* It ran beside the GPU anyway, so leaving out a synchronisation would gain nothing. */
+	if (row->situation.cause != CAUSE_NONE)
+		row->situation.cause = CAUSE_HOST;
+	return row;
+}
+
 static int stint_compare(const void *left, const void *right)
 {
 	return COMPARE(((const struct stint *)left)->from_ns,
@@ -62,27 +79,25 @@ static int samples_claim(struct idle_times *parent, const struct stint_sample *s
 					   parent->waits.stints.count } };
 
 	vector_for_each(sample, &samples->stints) {
-		const struct supplier supplier = { sample->what, kind, sample->value };
+		const struct supplier supplier = { .stack = sample->what,
+						   .kind = kind,
+						   .state = sample->value };
 		const bool runs = supplier.state == STATE_RUNNING;
-		int64_t until_ns = INT64_MAX, nanos, row;
+		int64_t until_ns = INT64_MAX, nanos;
 		const struct stint *wait =
 			track_at(&waits, runs ? sample->from_ns : sample->to_ns - 1, &until_ns);
-		struct blame_table *table;
+		struct blame *row;
 
 		if (!wait)
 			continue;
-		table = wait->value % 2 ? &parent->quiet : &parent->blame;
-		if (!is_plausible(table->rows.items[wait->value / 2].stack, &supplier, owners))
-			continue;
-		row = blame_row_with_supplier(table, wait->value / 2, supplier);
-		if (row < 0)
-			return (int)row;
-		/* It ran beside the GPU anyway, so leaving out a synchronisation would gain nothing. */
-		if (table->rows.items[row].situation.cause != CAUSE_NONE)
-			table->rows.items[row].situation.cause = CAUSE_HOST;
+		row = row_of(wait->value % 2 ? &parent->quiet : &parent->blame, wait->value / 2,
+			     supplier, owners);
+		if (!row)
+			return -ENOMEM;
 		nanos = sample->to_ns - MAX(sample->from_ns, wait->from_ns);
-		time_add(&table->rows.items[row].claim_ns,
-			 (int64_t)MIN((double)nanos * stands_for, (double)TIME_MAX));
+		if (row->supplier.is_plausible)
+			time_add(&row->claim_ns,
+				 (int64_t)MIN((double)nanos * stands_for, (double)TIME_MAX));
 	}
 	return 0;
 }
