@@ -12,7 +12,7 @@ import pytest
 
 import nccl_job
 from harness import BUILD, NOBODY, Trace, installed, wait_until
-from kernels_service import with_cupti
+from kernels_service import RECORDED_KINDS, with_cupti
 from machine import FREE, METHODS
 from nccl_job import RANKS, assert_names_the_slow_rank
 
@@ -94,6 +94,7 @@ def test_a_user_attaches_to_their_own_job_with_a_tracer_that_is_not_root(node, s
     puppet = node.puppet(*NO_NEW_PRIVILEGES)
     puppet.open(simulator.folder / "libcuda.so.1")
     options = ["--attach", method, "--counters", "+process.page_faults", "--last", "1m"]
+    options += ["--metrics", "own.prom"]
     run = node.start("--sudo", *options, "-p", puppet.who().pid, "-o", "own.json")
     run.wait_until_tracing()
     puppet.call(FREE, 1, count=3)
@@ -115,6 +116,27 @@ def test_a_user_attaches_to_their_own_job_with_a_tracer_that_is_not_root(node, s
     assert {path.stat().st_uid for path in node.home.iterdir()} == {NOBODY}
     traces = [Trace(path, check=False).freed() for path in node.home.glob("*.json")]
     assert traces == [[1, 2, 3]] * 2
+    assert "bpftrace_gpu_" in (node.home / "own.prom").read_text()
+
+
+def test_the_agent_is_loaded_into_the_users_running_job(node, simulator):
+    command = [*NO_NEW_PRIVILEGES, "sh", "-c", 'echo $$; exec "$0"']
+    service = with_cupti(simulator).build("kernels_service.c")
+    job = node.spawn(*command, service, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    pid, _ready = int(job.stdout.readline()), job.stdout.readline()
+
+    def ask(request):
+        print(request, file=job.stdin, flush=True)
+        return int(job.stdout.readline())
+
+    run = node.start("--sudo", "--kernels", "-p", pid, "-o", "own.json").wait_until_tracing()
+    ask("attached 0")
+    wait_until(lambda: ask("recording 0") == RECORDED_KINDS, "the agent to start CUPTI")
+    ask("gpu-steps 4")
+    end(run)
+    assert Trace(node.home / "own.json", check=False).slices("kernel"), run.stderr
+    job.communicate()
+    assert job.returncode == 0
 
 
 def test_the_rule_refuses_the_processes_of_others_and_the_rest_of_the_program(node):
@@ -141,7 +163,12 @@ def test_the_tracer_writes_only_where_its_user_may(node):
     roots = node.product.parent / "roots"
     roots.mkdir(exist_ok=True)
     (roots / "kept.bgt").write_text("kept")
-    for options in (["-o", roots / "new.bgt"], ["-f", "-o", roots / "kept.bgt"]):
+    for options in (
+        ["-o", roots / "new.bgt"],
+        ["-f", "-o", roots / "kept.bgt"],
+        ["--rotate-size", "1M", "-o", roots / "part.bgt"],
+        ["--metrics", roots / "gpu.prom"],
+    ):
         node.start("--sudo", *options, "--", "touch", "ran").wait(1).assert_says("denied")
     assert [path.read_text() for path in roots.iterdir()] == ["kept"]
     assert list(node.home.iterdir()) == []

@@ -148,16 +148,30 @@ int trace_event_enable(const struct trace_event *event, pid_t pid)
 	return descriptor < 0 ? -errno : (int)descriptor;
 }
 
-static int trace_event_define(struct trace_event *event, const struct trace_event_options *options)
+/* Linux 6.1 makes the event's folders with the writer's rights. The path is of a file we have open.
+ */
+static int probes_define(const struct trace_event *event, const struct trace_event_options *options)
 {
-	char text[EVENT_NAME_SIZE + 16];
-	FILE *file;
+	int error = 0;
 
-	for (size_t i = 0; i < options->count; i++)
+	privileges_reach_files(true);
+	for (size_t i = 0; !error && i < options->count; i++)
 		if (dprintf(event->tracefs->definitions, "%c:%s %s:0x%" PRIx64 "(0x%" PRIx64 ")\n",
 			    options->on_return ? 'r' : 'p', event->name, options->path,
 			    options->offsets[i], options->semaphores[i]) < 0)
-			return -errno;
+			error = -errno;
+	privileges_reach_files(false);
+	return error;
+}
+
+static int trace_event_define(struct trace_event *event, const struct trace_event_options *options)
+{
+	const int error = probes_define(event, options);
+	char text[EVENT_NAME_SIZE + 16];
+	FILE *file;
+
+	if (error)
+		return error;
 	snprintf(text, sizeof(text), "events/%s/id", event->name);
 	file = tracefs_read(event->tracefs, text);
 	if (!file)
