@@ -75,8 +75,8 @@ static int samples_claim(struct idle_times *parent, const struct stint_sample *s
 {
 	const double stands_for =
 		(double)(1ULL << parent->waits.halvings) * (double)(1ULL << samples->halvings);
-	struct track waits = { .stints = { parent->waits.stints.items,
-					   parent->waits.stints.count } };
+	struct track waits = { .stints.items = parent->waits.stints.items,
+			       .stints.count = parent->waits.stints.count };
 
 	vector_for_each(sample, &samples->stints) {
 		const struct supplier supplier = { .stack = sample->what,
