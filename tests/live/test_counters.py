@@ -11,7 +11,7 @@ from machine import FREE, stop
 
 pytest_plugins = ["machine", "simulator"]
 
-SOURCES = {"nvml", "gpm", "amdgpu", "drm", "perf"}
+SOURCES = {"nvml", "gpm", "amdgpu", "drm", "perf", "trace"}
 
 
 def listed(run):
@@ -23,9 +23,7 @@ def test_the_catalogue_has_every_source_and_the_manual_has_every_counter(session
     catalogue = listed(session.run("counters", "--all"))
     assert {source for _, source in catalogue} >= SOURCES
     manual = (REPO / "docs/counters.md").read_text()
-    assert not [
-        name for name, source in catalogue if source != "trace" and f"`{name}`" not in manual
-    ]
+    assert not [name for name, _ in catalogue if f"`{name}`" not in manual]
 
 
 def test_the_listing_has_what_the_devices_here_have(session):

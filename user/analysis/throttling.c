@@ -37,11 +37,12 @@ static const struct {
 	const char *remedy;
 } causes[REASON_COUNT] = {
 	[BY_POWER] = { "its power limit",
-		       "See whether the limit is below the card's greatest (nvidia-smi -q -d POWER), and raise it if "
-		       "the supply allows. At the greatest, this is the card's true speed for such work." },
+		       "See whether the limit is below the card's greatest (nvidia-smi -q -d POWER, or "
+		       "amd-smi), and raise it if the supply allows. At the greatest, this is the card's true "
+		       "speed for such work." },
 	[BY_HARDWARE] = { "the hardware's own protection",
-			  "Have the power supply, its cables and the cooling checked; nvidia-smi -q -d PERFORMANCE "
-			  "has the details." },
+			  "Have the power supply, its cables and the cooling checked; on NVIDIA's cards, "
+			  "nvidia-smi -q -d PERFORMANCE has the details." },
 	[BY_HEAT] = { "heat",
 		      "Have its fans, airflow and inlet temperature checked, and compare it with the other GPUs "
 		      "(--counters +gpu.temperature)." },

@@ -93,26 +93,41 @@ static bool lacks_name(const struct schedule *schedule, const struct source_devi
 	return lacks;
 }
 
-/* One note for all devices, as eight of a kind lack the same. */
+/* One note for all that lack the same as device @first, as eight of a kind do. */
+static int alike_revise(struct poller *poller, size_t first, const char *names)
+{
+	const struct source_pass *pass = poller->worker.pass;
+	struct schedule *schedules = poller->derivation.schedules;
+	const char *label = schedules[first].label;
+	char others[32] = "";
+	int error = 0, count = 0;
+
+	for (size_t i = first + 1; !error && i < poller->derivation.device_count; i++) {
+		char own[NAMES_SIZE] = "";
+
+		if (!lacks_name(&schedules[i], &pass->devices[i], own) || strcmp(own, names) != 0)
+			continue;
+		snprintf(others, sizeof(others), " and %d more", ++count);
+		error = schedule_revise(&schedules[i], &pass->devices[i]);
+	}
+	poller_note(poller, "no %s%s%s%s: %s", names, *label ? " on " : "", label, others,
+		    pass->lack_cause);
+	return error;
+}
+
 static int schedules_revise(struct poller *poller)
 {
 	const struct source_pass *pass = poller->worker.pass;
-	char names[NAMES_SIZE] = "", others[32] = "";
-	const char *first = NULL;
-	int error = 0, count = 0;
+	int error = 0;
 
 	for (size_t i = 0; !error && i < poller->derivation.device_count; i++) {
 		struct schedule *schedule = &poller->derivation.schedules[i];
+		char names[NAMES_SIZE] = "";
 
-		if (lacks_name(schedule, &pass->devices[i], names) && !count++)
-			first = schedule->label;
-		error = schedule_revise(schedule, &pass->devices[i]);
+		if (lacks_name(schedule, &pass->devices[i], names))
+			error = alike_revise(poller, i, names);
+		error = error ?: schedule_revise(schedule, &pass->devices[i]);
 	}
-	if (count > 1)
-		snprintf(others, sizeof(others), " and %d more", count - 1);
-	if (first)
-		poller_note(poller, "no %s%s%s%s: %s", names, *first ? " on " : "", first, others,
-			    pass->lack_cause);
 	return error;
 }
 

@@ -1,0 +1,129 @@
+"""--metrics, read by Prometheus's own promtool."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from counters import GPU_0, MIB, Nvml
+from harness import REPO, installed, require_root, wait_until
+from machine import FREE, stop
+
+pytest_plugins = ["machine", "simulator"]
+
+STEPS = 100
+
+
+def samples(text):
+    """Each value, by its name and its labels but for those of the process."""
+    lines = (line.rpartition(" ") for line in text.splitlines() if not line.startswith("#"))
+    own = r'^bpftrace_gpu_|pid="\d+",comm="(\\.|[^"])*",?'
+    return {re.sub(own, "", key).removesuffix("{}"): float(value) for key, _, value in lines}
+
+
+def checked(text):
+    command = [installed("promtool") / "promtool", "check", "metrics"]
+    done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
+    return samples(text)
+
+
+def once_it_has(path, *texts):
+    def read():
+        text = path.read_text() if path.exists() else ""
+        return all(each in text for each in texts) and text
+
+    return wait_until(read, texts)
+
+
+def test_the_totals_of_a_job_are_exact_whatever_it_is_called(session, simulator):
+    program = session.folder / os.fsdecode(b'a"b\\\n\xff} 1')
+    shutil.copy(simulator.build("memory_job.c", "-g"), program)
+    env = simulator.environment(kernel_ns=200_000)
+    session.launch([program, "leaks", STEPS], "--metrics=m.prom", env=env).wait()
+    path = session.folder / "m.prom"
+    found = checked(path.read_text())
+    expected = {
+        "tracing": 0,
+        "process_running": 0,
+        "lost_events_total": 0,
+        'calls_total{class="launch"}': 4 * STEPS,
+        'call_duration_seconds_bucket{class="sync",le="+Inf"}': STEPS,
+        'copied_bytes_total{direction="HtoD"}': STEPS * MIB,
+        "memory_peak_bytes": (64 + 3 * STEPS + 500) * MIB,
+        "memory_is_complete": 1,
+    }
+    assert {key: found[key] for key in expected} == expected
+    assert found["frame_duration_seconds_count"] == pytest.approx(STEPS, abs=2)
+    assert found["blocked_seconds_total"] == found['call_duration_seconds_sum{class="sync"}']
+    assert path.stat().st_mode & 0o777 == 0o644
+
+
+def test_a_running_job_has_rates_and_every_counter_and_the_manual_has_them(session, simulator):
+    env = simulator.environment(kernel_ns=2_000_000)
+    job = session.spawn([simulator.build("memory_job.c", "-g"), "leaks", 0], env=env)
+    nvml = Nvml(session.folder, processes=f"{job.pid}:300", samples=f"{job.pid}:40")
+    run = session.attach(job.pid, "--metrics=m.prom", "--counters=all", env=nvml.env)
+    path = session.folder / "m.prom"
+    text = once_it_has(path, "recent_frame_seconds", "process_gpu_memory", "gpu_sm_active")
+    with path.open() as held:
+        before = held.read()
+        wait_until(lambda: path.read_text() != before, "the next file")
+        assert os.pread(held.fileno(), 1 << 20, 0).decode() == before
+    stop(run)
+
+    found = checked(text)
+    device = f'{{device="{GPU_0}",source="nvml"}}'
+    assert found["tracing"] == 1
+    assert 0 < found["launches_per_second"] <= 520
+    assert 0 < found["blocked_ratio"] <= 1
+    assert found[f"gpu_power_watts{device}"] == 312.5
+    assert found[f"gpu_clock_hertz{device}"] == 1755e6
+    assert found[f"process_gpu_utilisation_ratio{device}"] == 0.4
+    manual = (REPO / "docs/metrics.md").read_text()
+    names = {re.sub(r"(_bucket|_sum|_count)?({.*)?$", "", k) for k in found if "source=" not in k}
+    assert not [name for name in names if f"`{name}`" not in manual]
+
+
+def test_losses_and_snapshots_leave_every_call_counted_once(session, puppets, driver):
+    puppet = puppets.start(None)
+    puppet.open(driver)
+    options = ["--metrics=m.prom", "--ring-size=4K", "--last=10s"]
+    run = session.attach(puppet.process.pid, *options, output="trace.bgt")
+    run.process.send_signal(signal.SIGSTOP)
+    puppet.call(FREE, 1, count=5000)
+    run.process.send_signal(signal.SIGCONT)
+    run.process.send_signal(signal.SIGUSR1)
+    wait_until(lambda: "snapshot" in run.stderr, "the snapshot")
+    run.process.terminate()
+    run.wait()
+    found = samples((session.folder / "m.prom").read_text())
+    assert found["lost_events_total"] == found["process_lost_events_total"] > 0
+    assert found['calls_total{class="memory"}'] + found["lost_events_total"] == 5000
+    assert found["unseen_seconds_total"] > 0
+
+
+def test_a_folder_that_vanishes_is_reported_and_the_trace_goes_on(session, puppets, driver):
+    puppet = puppets.start(None)
+    puppet.open(driver)
+    (session.folder / "out").mkdir()
+    run = session.attach(puppet.process.pid, "--metrics=out/m.prom")
+    once_it_has(session.folder / "out/m.prom", "tracing 1")
+    (session.folder / "out").rename(session.folder / "gone")
+    wait_until(lambda: "out of date" in run.stderr, "the message")
+    puppet.call(FREE, 1)
+    assert stop(run).freed() == [1]
+
+
+def test_only_our_own_metrics_are_replaced_unasked(session):
+    require_root()
+    (session.folder / "theirs.prom").write_text("up 1\n")
+    for name, cause in [("theirs.prom", "exists"), ("m.txt", r"\.prom"), ("no/m.prom", "No such")]:
+        session.run("--metrics", name, "--", "true", status=1).assert_says(cause, "--metrics")
+    assert session.files() == ["theirs.prom"]
+    assert (session.folder / "theirs.prom").read_text() == "up 1\n"
+    for _ in range(2):
+        session.launch(["true"], "--metrics=ours.prom").wait()
