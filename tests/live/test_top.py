@@ -53,12 +53,10 @@ def test_a_wait_that_goes_on_counts_as_blocked_and_a_quiet_process_is_unknown(
 ):
     quiet = machine.puppet(f"open {driver}")
     run = machine.start("top", "-i", "200ms").wait_until_tracing()
-    machine.spawn(
-        ["sh", "-c", f"exec {simulator.build('memory_job.c', '-g')} keeps 0"],
-        env=simulator.environment(kernel_ns=600 * 10**9),
-    )
+    start_job(machine, simulator, 250_000_000)
     assert await_row(run, lambda row: row["PID"] == str(quiet.pid))["LAUNCH/s"] == "-"
-    assert await_row(run, lambda row: row["BLOCKED%"] == "100.0")["PID"] != str(quiet.pid)
+    waiting = await_row(run, lambda row: (row["LAUNCH/s"], row["BLOCKED%"]) == ("0.0", "100.0"))
+    assert waiting["PID"] != str(quiet.pid)
 
 
 def test_it_ends_when_its_reader_does_or_its_time_is_up(machine):
