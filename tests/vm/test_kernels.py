@@ -110,8 +110,8 @@ def test_timers_have_the_time_that_was_read_and_bound_their_true_start(guest, la
 def test_stacks_are_sampled_through_return_probes_and_taken_at_calls(guest):
     stacks = guest.scene("stacks").stacks()
     inside = stacks.of(TIMER, "enter_cudaSetDevice")
-    assert len(inside) >= 10
-    assert all({"compute", "main"} <= set(sample.names) for sample in inside)
+    assert sum("compute" in sample.names for sample in inside) >= 10
+    assert all({"perform", "main"} <= set(sample.names) for sample in inside)
     (allocation,) = (call for call in stacks.calls if call.call == "cudaMalloc")
     assert allocation.time in {sample.time for sample in stacks.of(CALL, "perform", "main")}
 
