@@ -60,9 +60,9 @@ def environment(**changes):
 def perfetto_rows(path, *sql):
     """Imports a trace into the real Perfetto, which must find no fault; each query's rows."""
     installed("perfetto-ui")
-    done = subprocess.run(
-        [TPQ, "--json", "--check", path, *sql], capture_output=True, text=True, check=False
-    )
+    # Optimising the importer would take three times as long as importing a test's trace.
+    command = ["node", "--liftoff-only", TPQ, "--json", "--check", path, *sql]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, f"Perfetto rejects {path}:\n{done.stderr}"
     return [json.loads(line) for line in done.stdout.splitlines()]
 
