@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define LONE_ROWS_MAX 512
+
 static bool process_is_chosen(const struct index_process *process, const uint32_t *pids,
 			      size_t count)
 {
@@ -107,7 +109,9 @@ void scene_open_what_fits(struct scene *scene, size_t room)
 	for (size_t i = scene->first; i < scene->end; i++)
 		scene->members.items[i].is_open =
 			rows <= room ||
-			(i < main_end && (main_rows <= room || main_end == scene->first + 1));
+			(i < main_end &&
+			 main_rows <=
+				 (main_end == scene->first + 1 ? MAX(room, LONE_ROWS_MAX) : room));
 }
 
 /* How many members from @first on are closed, and of one kind. */

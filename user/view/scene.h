@@ -47,7 +47,7 @@ int scene_choose_depth(struct scene *scene, const char *name);
 
 /*
  * Opens every member if that fits in @room rows. Else it opens those of the first kind, if they fit
- * or there is just one.
+ * or there is just one, of a few hundred rows at most.
  */
 void scene_open_what_fits(struct scene *scene, size_t room);
 /*
