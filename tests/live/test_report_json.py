@@ -54,6 +54,17 @@ def test_it_has_the_figures_of_each_part_whatever_the_names(session, stage):
     assert result["findings"] == []
 
 
+def test_counters_have_their_mean_extremes_and_coverage(session, stage):
+    result = report(session, forged.everything(stage, session.folder / "all.bgt"))
+    left, right = result["counters"]
+    assert (left["name"], left["unit"], left["device"]) == ("gpu.power", "W", "GPU 0")
+    assert (right["host"], right["readings"]) == ("right", 2)
+    assert (right["least"], right["most"]) == (250, 301)
+    assert 0 < left["covered_ns"] < left["of_ns"]
+    (cpu,) = result["processes"][0]["counters"]
+    assert (cpu["name"], cpu["device"], cpu["mean"]) == ("process.cpu", None, 62.75)
+
+
 def test_it_agrees_with_the_text_on_a_recorded_capture(session):
     capture = REPO / "tests/data/format-1.bgt"
     result, text = report(session, capture), session.run("report", capture).stdout

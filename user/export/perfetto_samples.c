@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "export/perfetto_packets.h"
+#include "export/place_names.h"
 
 enum {
 	MAPPING_BUILD_ID = 2,
@@ -82,13 +83,15 @@ static int place_define(struct packet_writer *writer, const struct place *place)
 	static const unsigned int fields[] = { FRAME_FUNCTION, FRAME_MAPPING };
 	uint8_t *is_defined = flags_at(&writer->places, place->index);
 	const uint64_t id = place->index + 1ULL;
+	char name[PLACE_NAME_SIZE];
 	uintptr_t module;
 
 	if (!is_defined || *is_defined)
 		return is_defined ? 0 : -ENOMEM;
 	*is_defined = true;
+	place_name(place, PLACE_FUNCTION, name);
 	return module_define(writer, place, &module) ?:
-		       mended_define(writer, INTERNED_FUNCTION, id, place->function[0] ? place->function : "[unknown]") ?:
+		       mended_define(writer, INTERNED_FUNCTION, id, place->function[0] ? place->function : name) ?:
 		       entry_define(writer, INTERNED_FRAME, id, fields, id, module);
 }
 

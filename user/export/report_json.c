@@ -127,6 +127,29 @@ static void windows_put(struct json_document *json, const struct process_summary
 	json_end(json);
 }
 
+static void counters_put(struct json_document *json, const struct counter_stats *stats)
+{
+	json_begin_array(json, "counters");
+	vector_for_each(stat, &stats->stats) {
+		const struct counter *counter = stat->counter;
+
+		json_begin_row(json, NULL);
+		json_put_text(json, "name", counter->name);
+		json_put_text(json, "unit", text_or_null(counter->unit));
+		json_put_text(json, "source", counter->source);
+		json_put_text(json, "device", text_or_null(counter->device));
+		json_put_text(json, "host", text_or_null(counter->host));
+		json_put_count(json, "readings", stat->readings);
+		json_put_real(json, "mean", stat->mean);
+		json_put_real(json, "least", stat->least);
+		json_put_real(json, "most", stat->most);
+		json_put_signed(json, "covered_ns", stat->covered_ns);
+		json_put_signed(json, "of_ns", stat->of_ns);
+		json_end(json);
+	}
+	json_end(json);
+}
+
 static void totals_put(struct json_document *json, const struct summary *summary,
 		       const struct process_summary *process)
 {
@@ -162,6 +185,7 @@ static void process_put(struct json_document *json, const struct summary *summar
 	report_json_cpu(json, &process->cpu);
 	report_json_memory(json, summary, &process->memory);
 	report_json_nccl(json, &process->nccl);
+	counters_put(json, &process->counters);
 	json_end(json);
 }
 
@@ -213,6 +237,7 @@ int report_json_write(int descriptor, const struct summary *summary)
 		process_put(&json, summary, *process);
 	json_end(&json);
 	only_sampled_put(&json, summary);
+	counters_put(&json, &summary->device_counters);
 	report_json_lateness(&json, &summary->lateness);
 	return json_document_end(&json);
 }
