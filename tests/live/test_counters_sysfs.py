@@ -106,16 +106,16 @@ def test_each_revision_of_gpu_metrics_is_read_by_its_own_layout(machine, cards):
 
 def test_each_card_is_said_to_lack_only_what_it_lacks(machine, cards):
     first, _ = cards.add("amdgpu", {"gpu_busy_percent": 4})
-    other, _ = cards.add("amdgpu", {"mem_info_vram_used": MIB})
+    other, _ = cards.add("amdgpu", {"gpu_busy_percent": 4, "mem_info_vram_used": MIB})
     cards.add("amdgpu", {"gpu_busy_percent": 4})
     nvml = Nvml(machine.folder, gpus=0)
     run = machine.attach(
-        machine.puppet().pid, "--counters=gpu.utilisation,gpu.memory", env=nvml.env
+        machine.puppet().pid, "--counters=gpu.memory,gpu.clock", env=nvml.env
     )
     await_reads(run, "amdgpu", 2)
     stop(run)
-    assert f"no gpu.memory on {first} and 1 more:" in run.stderr
-    assert f"no gpu.utilisation on {other}:" in run.stderr
+    assert f"no gpu.memory, gpu.clock on {first} and 1 more:" in run.stderr
+    assert f"no gpu.clock on {other}:" in run.stderr
 
 
 def test_a_bad_gpu_metrics_or_a_card_that_vanishes_is_said_once(machine, cards):
