@@ -5,6 +5,9 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool /usr/sbin/bpftool) bpftool)
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Werror
+ifeq ($(SANITIZE),1)
+override CFLAGS += -fsanitize=address,undefined -fno-sanitize-recover=all
+endif
 
 ifneq ($(V),1)
 Q := @
@@ -24,8 +27,9 @@ BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard bpf/*.bpf.c))
 SKELETON := $(BUILD)/bpf/tracer.skel.h
 # Everything but the commands, for the tests to link with.
 ARCHIVE := $(BUILD)/libstages.a
+FLAGS := $(BUILD)/stages.flags
 
-.PHONY: all clean
+.PHONY: all clean always
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/bpftrace-gpu
@@ -39,7 +43,13 @@ $(ARCHIVE): $(filter-out $(BUILD)/user/cli/%,$(OBJECTS))
 	$(call msg,AR,$@)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 
-$(BUILD)/user/%.o: user/%.c
+# How to build a program with the archive, for gcc's @FILE. Everything is made again if it changes.
+$(FLAGS): always
+	$(Q)mkdir -p $(@D) && echo '$(CFLAGS) -I"$(CURDIR)/include" -I"$(CURDIR)/user"' \
+		'"$(abspath $(ARCHIVE))" $(LIBRARIES)' >$@.$$$$ && \
+		if cmp -s $@.$$$$ $@; then rm $@.$$$$; else mv $@.$$$$ $@; fi
+
+$(BUILD)/user/%.o: user/%.c $(FLAGS)
 	$(call msg,CC,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) -std=gnu11 $(WARNINGS) $(CFLAGS) $(INCLUDES) -MD -MP -c -o $@ $<

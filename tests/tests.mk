@@ -31,7 +31,7 @@ $(UNIT_TESTS): %: %.o $(UNIT_SUPPORT) $(ARCHIVE)
 	$(call msg,LINK,$@)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
 
-$(UNIT_OBJECTS): $(BUILD)/%.o: %.c
+$(UNIT_OBJECTS): $(BUILD)/%.o: %.c $(FLAGS)
 	$(call msg,CC,$@)
 	$(Q)mkdir -p $(@D)
 	$(Q)$(CC) -std=gnu11 $(WARNINGS) -Wno-unused-parameter $(CFLAGS) $(INCLUDES) -Itests/unit -MD -MP -c -o $@ $<

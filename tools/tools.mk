@@ -23,7 +23,7 @@ $(BENCH)/switcher: $(BENCH_SOURCES)/switcher.c
 $(BENCH)/caller $(BENCH)/empty-probes $(BENCH)/switcher:
 	$(call msg,CC,$@)
 	$(Q)mkdir -p $(@D)
-	$(Q)$(CC) -std=gnu11 $(WARNINGS) $(CFLAGS) $(SIMGPU_INCLUDES) -o $@ $(filter %.c,$^) $(LDLIBS)
+	$(Q)$(CC) -std=gnu11 $(WARNINGS) -O2 -g $(SIMGPU_INCLUDES) -o $@ $(filter %.c,$^) $(LDLIBS)
 
 # These need only nvcc, and also run on the simulated GPU.
 gpu-check-programs: $(addprefix $(KIT)/,bpftrace-gpu $(notdir $(AGENT)) observe kernels-shared)

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import BUILD, PATIENCE_S, REPO, environment, require, require_root, wait_until
+from harness import BUILD, PATIENCE_S, environment, require, require_root, wait_until
 from machine import AS_NOBODY
 from stage import C_FLAGS, PROGRAMS
 from test_container import seccomp_filter
@@ -52,13 +52,10 @@ def measured(output):
 class Injector:
     def __init__(self, session, stage):
         self._session = session
-        self._driver = stage.folder / "inject_driver"
+        self._driver = stage.build_with_stages("inject_driver.c")
         self._steps = stage.folder / "inject_steps.so"
         self._agent = shutil.copy(AGENT, session.folder)
-        if not self._driver.exists():
-            sources = [PROGRAMS / "inject_driver.c", BUILD / "libstages.a"]
-            flags = [*C_FLAGS, f"-I{REPO}/user", "-lcapstone", "-pthread"]
-            subprocess.run(["gcc", *sources, *flags, "-o", self._driver], check=True)
+        if not self._steps.exists():
             shared = ["gcc", *C_FLAGS, "-fPIC", "-shared", PROGRAMS / "inject_steps.c"]
             subprocess.run([*shared, "-o", self._steps], check=True)
 

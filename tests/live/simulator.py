@@ -12,7 +12,13 @@ from harness import BUILD, REPO, environment, require
 from stage import C_FLAGS, PROGRAMS
 
 SOURCES = REPO / "tests/simgpu"
-LIBRARIES = ("libcuda.so.1", "libcudart.so.13", "libcudart_static.a", "libnccl.so.2", "libnccl_static.a")
+LIBRARIES = (
+    "libcuda.so.1",
+    "libcudart.so.13",
+    "libcudart_static.a",
+    "libnccl.so.2",
+    "libnccl_static.a",
+)
 
 
 class Truth:

@@ -6,8 +6,7 @@ from collections import namedtuple
 from pathlib import Path
 from types import SimpleNamespace
 
-from harness import BUILD, REPO, installed
-from stage import C_FLAGS, PROGRAMS
+from harness import installed
 
 TIMER, SLEEP, CALL = range(3)
 NATIVE, PYTHON, NO_LANGUAGE = range(3)
@@ -28,7 +27,7 @@ class Stacks:
     """Each sample has its `frames` and their `names`, innermost first."""
 
     def __init__(self, stage, capture):
-        self._command = [_dumper(stage), capture]
+        self._command = [stage.build_with_stages("stack_dump.c"), capture]
         lines = subprocess.check_output(self._command).splitlines()
         items = [SimpleNamespace(**json.loads(line)) for line in lines]
         self.calls = [item for item in items if hasattr(item, "call")]
@@ -45,13 +44,3 @@ class Stacks:
         """The samples with that cause which have all of these functions."""
         wanted = set(functions)
         return [each for each in self.samples if each.cause == cause and wanted <= set(each.names)]
-
-
-def _dumper(stage):
-    program = stage.folder / "stack_dump"
-    if not program.exists():
-        sources = [PROGRAMS / "stack_dump.c", BUILD / "libstages.a"]
-        flags = [*C_FLAGS, f"-I{REPO}/include", f"-I{REPO}/user"]
-        libraries = ["-lzstd", "-lz", "-liberty", "-lm"]
-        subprocess.run(["gcc", *flags, *sources, *libraries, "-o", program], check=True)
-    return program

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import nvidia
-from harness import BINARY, NOBODY, REPO, environment, require_root
+from harness import BINARY, BUILD, NOBODY, REPO, environment, require_root
 
 PROGRAMS = REPO / "tests/live/programs"
 C_FLAGS = ["-std=gnu11", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra", "-Werror", "-fPIE", "-pie"]
@@ -52,6 +52,14 @@ class Stage:
             library = self.library(version)
             flags += ["-Wl,--no-as-needed", library, f"-Wl,-rpath,{library.parent}"]
         subprocess.run(["gcc", *C_FLAGS, PROGRAMS / source, *flags, "-o", program], check=True)
+        return program
+
+    def build_with_stages(self, source, *flags, name=None):
+        """Compiles a file of programs/ that calls the product's own modules."""
+        program = self.folder / (name or source.removesuffix(".c"))
+        if not program.exists():
+            inputs = [*flags, PROGRAMS / source, f"@{BUILD}/stages.flags"]
+            subprocess.run(["gcc", *C_FLAGS, *inputs, "-o", program], check=True)
         return program
 
     def stripped(self, program):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, PATIENCE_S, REPO, require, wait_until
+from harness import PATIENCE_S, REPO, require, wait_until
 from stacks import CALL, NATIVE, PYTHON, SLEEP, TIMER, Stacks, interpreter, prefix
 from stage import PROGRAMS
 
@@ -83,16 +83,15 @@ def play(session, stage, simulator):
 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_our_offsets_and_lines_are_those_of_the_interpreter(stage, version):
-    includes = [f"-I{REPO}/include", f"-I{REPO}/user"]
-    program, library = stage.folder / f"layout-{version}", stage.folder / "python_lines.so"
-    sources = [PROGRAMS / "python_layout.c", BUILD / "libstages.a", "-lcapstone"]
+    library = stage.folder / "python_lines.so"
     headers = f"-I{prefix(version)}/include/python{version}"
-    subprocess.run(["gcc", *includes, headers, *sources, "-o", program], check=True)
+    program = stage.build_with_stages("python_layout.c", "-w", headers, name=f"layout-{version}")
     expected, found = subprocess.check_output([program, interpreter(version)]).splitlines()
     assert found == expected
 
     if not library.exists():
         source = REPO / "user/stacks/python_lines.c"
+        includes = [f"-I{REPO}/include", f"-I{REPO}/user"]
         subprocess.run(["gcc", "-O2", "-shared", *includes, source, "-o", library], check=True)
     checked = subprocess.check_output([interpreter(version), PROGRAMS / "python_lines.py", library])
     assert int(checked) > 10_000

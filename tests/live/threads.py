@@ -5,10 +5,6 @@ import subprocess
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from harness import BUILD, REPO
-from stage import C_FLAGS, PROGRAMS
-
-LIBRARIES = ["-lzstd", "-lz", "-liberty", "-lm"]
 STATES = ["running", "waiting", "asleep", "io", "stopped"]
 CAUSES = ["timer", "sleep", "call"]
 LANGUAGES = ["native", "python", "none"]
@@ -36,21 +32,16 @@ class Sample(NamedTuple):
     frames: list[Frame]  # innermost first
 
 
-def printer(stage):
-    program = stage.folder / "print_threads"
-    if not program.exists():
-        includes = [f"-I{REPO / folder}" for folder in ("include", "user")]
-        inputs = [PROGRAMS / "print_threads.c", BUILD / "libstages.a", *LIBRARIES]
-        subprocess.run(["gcc", *C_FLAGS, *includes, *inputs, "-o", program], check=True)
-    return program
-
-
 class Threads:
     def __init__(self, stage, capture):
         self.names = {}
         self.spans = defaultdict(list)
         self.samples = []
-        output = subprocess.run([printer(stage), capture], stdout=subprocess.PIPE, check=True)
+        output = subprocess.run(
+            [stage.build_with_stages("print_threads.c"), capture],
+            stdout=subprocess.PIPE,
+            check=True,
+        )
         for line in output.stdout.decode(errors="backslashreplace").split("\n")[:-1]:
             kind, pid, tid, *fields = line.split("\t")
             if kind == "thread":

@@ -1,86 +1,13 @@
-/* The totals of a capture, per process. */
+/* The totals of a capture: one replay of it feeds every analysis. */
 #pragma once
 
-#include "analysis/counter_stats.h"
-#include "analysis/cpu_times.h"
-#include "analysis/durations.h"
 #include "analysis/findings.h"
-#include "analysis/frame_times.h"
-#include "analysis/gpu_times.h"
-#include "analysis/idle_times.h"
 #include "analysis/lateness.h"
-#include "analysis/memory_use.h"
-#include "analysis/phase_times.h"
+#include "analysis/process_summary.h"
 #include "analysis/throttling.h"
-#include "analysis/windows.h"
 #include "base/table.h"
 #include "capture/reader.h"
 #include "timeline/timeline.h"
-
-struct call_total {
-	const struct call_kind *kind;
-	uint64_t count;
-	uint64_t total_ns;
-	uint64_t p50_ns;
-	uint64_t p99_ns;
-	struct durations durations; /* its count leaves out the calls that did not return */
-};
-
-struct kernel_total {
-	const struct kernel_name *kernel;
-	uint64_t launches;
-	uint64_t timed_launches;
-	uint64_t timed_ns;
-};
-
-struct failure_total {
-	const struct call_kind *kind;
-	int32_t result;
-	uint64_t count;
-};
-
-struct copy_total {
-	uint64_t count;
-	uint64_t bytes;
-	uint64_t unsized; /* of @count, those whose size we could not see */
-};
-
-struct process_summary {
-	struct process process;
-	int64_t from_ns; /* the start of its first call or marker */
-	int64_t to_ns;
-	int64_t earliest_ns; /* of anything on its timeline */
-	uint64_t calls;
-	uint64_t inner_calls;
-	uint64_t unfinished;
-	uint64_t lost;
-	uint64_t unprobed_ns;
-	uint64_t overhead_ns; /* an estimate */
-	uint64_t blocked_ns;  /* in synchronisation, over all threads */
-	uint64_t blocking_copy_ns;
-	uint64_t timers;
-	uint64_t unplaced[UNPLACED_REASON_COUNT];
-	struct copy_total copies[DIRECTION_COUNT];
-	uint64_t markers;
-	uint64_t anomalies[ANOMALY_COUNT];
-	struct windows windows;
-	struct phase_times phases;
-	struct frame_times frames;
-	struct gpu_times gpu;
-	struct counter_stats counters;
-	struct idle_times idle;
-	struct cpu_times cpu;
-	struct memory_use memory;
-	struct nccl_use nccl;
-
-	/* Each sorted, the largest first. */
-	VECTOR(struct call_total) call_totals;
-	VECTOR(struct kernel_total) kernels;
-	VECTOR(struct failure_total) failures;
-
-	struct table places; /* into those three, while they grow */
-	VECTOR(uint32_t) near;
-};
 
 struct summary {
 	struct capture_info info;

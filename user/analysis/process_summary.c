@@ -1,0 +1,304 @@
+#include "analysis/process_summary.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define NEAR_MAX 65536
+
+enum place_kind {
+	PLACE_OF_CALL = 1,
+	PLACE_OF_KERNEL,
+	PLACE_OF_FAILURE
+};
+
+/* The entry of @vector that @key stands for, added as @initial if new. NULL if out of memory. */
+#define entry_for(process, vector, kind, key, ...)                                 \
+	({                                                                         \
+		const uint64_t key_ = (uint64_t)(kind) << 60 | (key);              \
+		size_t place_ = (size_t)table_get(&(process)->places, key_);       \
+		if (!place_ && !vector_push(vector, __VA_ARGS__) &&                \
+		    !table_put(&(process)->places, key_, (void *)(vector)->count)) \
+			place_ = (vector)->count;                                  \
+		place_ ? &(vector)->items[place_ - 1] : NULL;                      \
+	})
+
+/* The same for the thing of this dense index, by a path that misses the cache less. */
+#define entry_at(process, vector, kind, index, ...)                                                \
+	({                                                                                         \
+		const size_t at_ = 2 * (size_t)(index) + ((kind) == PLACE_OF_KERNEL);              \
+		const uint32_t near_ =                                                             \
+			at_ < (process)->near.count ? (process)->near.items[at_] : 0;              \
+		__auto_type entry_ = near_ ? &(vector)->items[near_ - 1] :                         \
+					     entry_for(process, vector, kind, index, __VA_ARGS__); \
+		if (!near_ && entry_)                                                              \
+			near_note(process, at_, entry_ - (vector)->items + 1);                     \
+		entry_;                                                                            \
+	})
+
+/* Only as far as the process's own calls pay for the memory. */
+static void near_note(struct process_summary *process, size_t at, uint32_t place)
+{
+	if (at > MIN(process->calls, NEAR_MAX) || vector_reserve(&process->near, at + 1))
+		return;
+	while (process->near.count <= at)
+		process->near.items[process->near.count++] = 0;
+	process->near.items[at] = place;
+}
+
+void process_summary_free(struct process_summary *process)
+{
+	vector_for_each(total, &process->call_totals)
+		durations_clear(&total->durations);
+	vector_free(&process->call_totals);
+	vector_free(&process->kernels);
+	vector_free(&process->failures);
+	vector_free(&process->windows.closed);
+	phase_times_clear(&process->phases);
+	frame_times_clear(&process->frames);
+	gpu_times_clear(&process->gpu);
+	counter_stats_clear(&process->counters);
+	idle_times_clear(&process->idle);
+	cpu_times_clear(&process->cpu);
+	memory_use_clear(&process->memory);
+	nccl_use_clear(&process->nccl);
+	table_clear(&process->places, NULL);
+	vector_free(&process->near);
+	free(process);
+}
+
+static const char *text_append(char **at, const char *text)
+{
+	const char *copy = *at;
+
+	*at = stpcpy(*at, text) + 1;
+	return copy;
+}
+
+struct process_summary *process_summary_new(const struct process *from)
+{
+	const size_t size = strlen(from->name) + strlen(from->command) + strlen(from->cgroup) +
+			    strlen(from->container) + strlen(from->host) + 5;
+	struct process_summary *process = calloc(1, sizeof(*process) + size);
+	char *texts;
+
+	if (!process)
+		return NULL;
+	texts = (char *)(process + 1);
+	process->process = *from;
+	process->process.name = text_append(&texts, from->name);
+	process->process.command = text_append(&texts, from->command);
+	process->process.cgroup = text_append(&texts, from->cgroup);
+	process->process.container = text_append(&texts, from->container);
+	process->process.host = text_append(&texts, from->host);
+	process->from_ns = process->earliest_ns = INT64_MAX;
+	return process;
+}
+
+static struct kernel_total *kernel_total_of(struct process_summary *process,
+					    const struct kernel_name *kernel)
+{
+	return entry_at(process, &process->kernels, PLACE_OF_KERNEL, kernel->index,
+			(struct kernel_total){ .kernel = kernel });
+}
+
+static int add_failure(struct process_summary *process, const struct call *call)
+{
+	struct failure_total *total;
+
+	if (!call_failed(call))
+		return 0;
+	total = entry_for(process, &process->failures, PLACE_OF_FAILURE,
+			  (uint64_t)call->kind->index << 32 | (uint32_t)call->result,
+			  (struct failure_total){ .kind = call->kind, .result = call->result });
+	if (!total)
+		return -ENOMEM;
+	total->count++;
+	return 0;
+}
+
+static void add_by_op(struct process_summary *process, const struct call *call,
+		      uint64_t duration_ns)
+{
+	const enum call_op op = call->kind->op;
+
+	if (call_synchronises(call))
+		process->blocked_ns += duration_ns;
+	if (op == OP_COPY && !call->kind->takes_stream)
+		process->blocking_copy_ns += duration_ns;
+	if (op == OP_COPY && !call->result) {
+		struct copy_total *total = &process->copies[call_field(call, FIELD_DIRECTION)];
+
+		total->count++;
+		total->bytes += call_field(call, FIELD_BYTES);
+		total->unsized += !call_has(call, FIELD_BYTES);
+	}
+}
+
+void process_summary_add_span(struct process_summary *process, int64_t from_ns, int64_t to_ns)
+{
+	process->from_ns = MIN(process->from_ns, from_ns);
+	process->to_ns = MAX(process->to_ns, to_ns);
+	process->earliest_ns = MIN(process->earliest_ns, from_ns);
+}
+
+int process_summary_add_call(struct process_summary *process, const struct capture_info *info,
+			     const struct call *call)
+{
+	const uint64_t duration_ns = call->end_ns - call->start_ns;
+	struct call_total *total =
+		entry_at(process, &process->call_totals, PLACE_OF_CALL, call->kind->index,
+			 (struct call_total){ .kind = call->kind });
+	struct kernel_total *kernel = call->kernel ? kernel_total_of(process, call->kernel) : NULL;
+
+	if (!total || (call->kernel && !kernel))
+		return -ENOMEM;
+	if (kernel)
+		kernel->launches++;
+	total->count++;
+	total->total_ns += duration_ns;
+	process_summary_add_span(process, call->start_ns, call->end_ns);
+	process->calls++;
+	process->inner_calls += call->inner_calls;
+	process->overhead_ns += call_cost(info, call);
+	add_by_op(process, call, duration_ns);
+	if (call->flags & CALL_UNFINISHED) {
+		process->unfinished++;
+		return 0;
+	}
+	return durations_add(&total->durations, duration_ns) ?: add_failure(process, call);
+}
+
+static int add_nccl_call(struct process_summary *process, const struct capture_info *info,
+			 const struct call *call)
+{
+	process_summary_add_span(process, call->start_ns, call->end_ns);
+	process->overhead_ns += call_cost(info, call);
+	return add_failure(process, call);
+}
+
+static void add_marker(struct process_summary *process, const struct capture_info *info,
+		       const struct marker *marker)
+{
+	if (marker->flags & MARKER_IS_REPEAT)
+		return;
+	process_summary_add_span(process, marker->time_ns, marker->time_ns);
+	process->markers++;
+	process->overhead_ns += marker_cost(info, marker);
+}
+
+static struct window_totals window_totals_of(const struct process_summary *process)
+{
+	return (struct window_totals){ process->calls, process->inner_calls, process->overhead_ns,
+				       process->from_ns };
+}
+
+static int add_gap(struct process_summary *process, const struct capture_info *info,
+		   const struct gap *gap)
+{
+	const struct window_totals totals = window_totals_of(process);
+
+	process->earliest_ns = MIN(process->earliest_ns, gap->from_ns);
+	if (gap->flags & GAP_BETWEEN_WINDOWS)
+		return windows_add_gap(&process->windows, gap, &totals);
+	process->lost += gap->lost;
+	process->overhead_ns += gap->lost * info->call_cost_ns;
+	if (!gap->lost)
+		process->unprobed_ns += gap->to_ns - gap->from_ns;
+	return 0;
+}
+
+static void add_coverage(struct process_summary *process, const struct coverage *coverage)
+{
+	process->gpu.dropped += coverage->dropped;
+	process->lost += coverage->lost;
+}
+
+static int call_total_compare(const void *left, const void *right)
+{
+	const struct call_total *a = left, *b = right;
+
+	return COMPARE(b->total_ns, a->total_ns) ?: COMPARE(a->kind->index, b->kind->index);
+}
+
+static int kernel_total_compare(const void *left, const void *right)
+{
+	const struct kernel_total *a = left, *b = right;
+
+	return COMPARE(b->launches, a->launches)	 ?:
+		       COMPARE(b->timed_ns, a->timed_ns) ?:
+		       COMPARE(a->kernel->index, b->kernel->index);
+}
+
+static int failure_total_compare(const void *left, const void *right)
+{
+	const struct failure_total *a = left, *b = right;
+
+	return COMPARE(b->count, a->count)		       ?:
+		       COMPARE(a->kind->index, b->kind->index) ?:
+								 COMPARE(a->result, b->result);
+}
+
+static int process_end(struct process_summary *process, const struct capture_info *info,
+		       int64_t end_ns)
+{
+	const struct window_totals totals = window_totals_of(process);
+
+	if (windows_finish(&process->windows, info, end_ns, &totals))
+		return -ENOMEM;
+	vector_for_each(times, &process->frames.series) {
+		if (process->windows.off_ns)
+			times->per_second = 0;
+	}
+	gpu_times_finish(&process->gpu, end_ns);
+	process->from_ns = MIN(process->from_ns, process->to_ns);
+	vector_for_each(total, &process->call_totals) {
+		if (total->durations.count) {
+			total->p50_ns = durations_percentile(&total->durations, 50);
+			total->p99_ns = durations_percentile(&total->durations, 99);
+		}
+		durations_clear(&total->durations);
+	}
+	table_clear(&process->places, NULL);
+	vector_free(&process->near);
+	vector_sort(&process->call_totals, call_total_compare);
+	vector_sort(&process->kernels, kernel_total_compare);
+	vector_sort(&process->failures, failure_total_compare);
+	return phase_times_finish(&process->phases) ?: frame_times_finish(&process->frames);
+}
+
+int process_summary_add_timer(struct process_summary *process, const struct gpu_timer *timer)
+{
+	struct kernel_total *total;
+
+	process->timers++;
+	process->earliest_ns = MIN(process->earliest_ns, timer->start_ns);
+	if (!timer->sole_kernel)
+		return 0;
+	total = kernel_total_of(process, timer->sole_kernel);
+	if (!total)
+		return -ENOMEM;
+	total->timed_launches++;
+	total->timed_ns += timer->duration_ns;
+	return 0;
+}
+
+int process_summary_add_item(struct process_summary *process, const struct capture_info *info,
+			     const struct item *item)
+{
+	switch (item->type) {
+	case ITEM_MARKER:
+		add_marker(process, info, &item->marker);
+		return 0;
+	case ITEM_GAP:
+		return add_gap(process, info, &item->gap);
+	case ITEM_COVERAGE:
+		add_coverage(process, &item->coverage);
+		return 0;
+	case ITEM_NCCL:
+		return add_nccl_call(process, info, &item->call);
+	case ITEM_PROCESS_END:
+		return process_end(process, info, item->end_ns);
+	default:
+		return 0;
+	}
+}

@@ -1,0 +1,91 @@
+/* The totals of one process's calls, markers and gaps, and the other analyses of it. */
+#pragma once
+
+#include "analysis/counter_stats.h"
+#include "analysis/cpu_times.h"
+#include "analysis/durations.h"
+#include "analysis/frame_times.h"
+#include "analysis/gpu_times.h"
+#include "analysis/idle_times.h"
+#include "analysis/memory_use.h"
+#include "analysis/nccl_use.h"
+#include "analysis/phase_times.h"
+#include "analysis/windows.h"
+#include "base/table.h"
+
+struct call_total {
+	const struct call_kind *kind;
+	uint64_t count;
+	uint64_t total_ns;
+	uint64_t p50_ns;
+	uint64_t p99_ns;
+	struct durations durations; /* its count leaves out the calls that did not return */
+};
+
+struct kernel_total {
+	const struct kernel_name *kernel;
+	uint64_t launches;
+	uint64_t timed_launches;
+	uint64_t timed_ns;
+};
+
+struct failure_total {
+	const struct call_kind *kind;
+	int32_t result;
+	uint64_t count;
+};
+
+struct copy_total {
+	uint64_t count;
+	uint64_t bytes;
+	uint64_t unsized; /* of @count, those whose size we could not see */
+};
+
+struct process_summary {
+	struct process process;
+	int64_t from_ns; /* the start of its first call or marker */
+	int64_t to_ns;
+	int64_t earliest_ns; /* of anything on its timeline */
+	uint64_t calls;
+	uint64_t inner_calls;
+	uint64_t unfinished;
+	uint64_t lost;
+	uint64_t unprobed_ns;
+	uint64_t overhead_ns; /* an estimate */
+	uint64_t blocked_ns;  /* in synchronisation, over all threads */
+	uint64_t blocking_copy_ns;
+	uint64_t timers;
+	uint64_t unplaced[UNPLACED_REASON_COUNT];
+	struct copy_total copies[DIRECTION_COUNT];
+	uint64_t markers;
+	uint64_t anomalies[ANOMALY_COUNT];
+	struct windows windows;
+	struct phase_times phases;
+	struct frame_times frames;
+	struct gpu_times gpu;
+	struct counter_stats counters;
+	struct idle_times idle;
+	struct cpu_times cpu;
+	struct memory_use memory;
+	struct nccl_use nccl;
+
+	/* Each sorted, the largest first. */
+	VECTOR(struct call_total) call_totals;
+	VECTOR(struct kernel_total) kernels;
+	VECTOR(struct failure_total) failures;
+
+	struct table places; /* into those three, while they grow */
+	VECTOR(uint32_t) near;
+};
+
+/* Copies @from. The caller begins the analyses that need to know more of the capture. */
+struct process_summary *process_summary_new(const struct process *from);
+void process_summary_free(struct process_summary *process);
+
+void process_summary_add_span(struct process_summary *process, int64_t from_ns, int64_t to_ns);
+int process_summary_add_call(struct process_summary *process, const struct capture_info *info,
+			     const struct call *call);
+int process_summary_add_timer(struct process_summary *process, const struct gpu_timer *timer);
+/* Any item but a CUDA call. After the process's end, its totals are sorted and whole. */
+int process_summary_add_item(struct process_summary *process, const struct capture_info *info,
+			     const struct item *item);
