@@ -9,6 +9,7 @@ from collections import Counter
 from xml.etree import ElementTree
 
 import pytest
+
 from forged import Script
 from harness import BUILD, environment
 from viewing import job, totals
@@ -81,6 +82,18 @@ def test_totals_are_exact_at_any_zoom_and_width(session, view, generated):
         window = ["--from", f"{start}ns", "--to", f"{start + length}ns"]
         shown = totals(view(generated, *window, COLUMNS=chance.randrange(100, 300)).stdout)
         assert_agree(by_first_word(shown), counts, times)
+
+
+@pytest.mark.parametrize("count, label", [(30, "100 .* node29 "), (60, "node58 to node59 ")])
+def test_hosts_tell_equal_pids_apart_and_helpers_share_a_line(session, stage, view, count, label):
+    script = Script()
+    for number in range(count):
+        script.process(100, host=f"node{number}").call("cudaFree", 10, 20, pointer=1)
+        script.process(200, "loader", host=f"node{number}").sample(50, "main", "decode")
+    shown = view(script.write(stage, session.folder / "hosts.bgt", 100)).stdout
+    assert re.search(label, shown), shown
+    assert re.search(rf"only sampled +\({count}\) E+ *$", shown, re.MULTILINE), shown
+    assert re.search(rf" 10.0% +{count} . A cudaFree", shown), shown
 
 
 @pytest.mark.parametrize("width", [20, 41, 80, 300])

@@ -5,6 +5,7 @@ import re
 import signal
 
 import pytest
+
 from forged import everything
 from harness import BINARY, perfetto_rows, wait_until
 from pane import Pane
@@ -80,7 +81,7 @@ def test_a_process_opens_and_a_closed_one_shows_the_chosen_depth(view):
     assert "Frames" not in pane.shows("depth: calls", "4030 train.*rank 3", "cudaDeviceSynchronize")
     pane.press("[").shows("depth: marks", r"rank 0 .*◆")
     pane.press("[", "[").shows("depth: phases ", "rank 3 .*load_batch")
-    pane.press("]", "]", "]", "]").shows("depth: GPU work", "× . gemm")
+    pane.press("]", "]", "]", "]").shows("depth: GPU work", "80 . . gemm")
     pane.press("Enter").shows("▾ 4000", "▸ 4010", "Frames of step", "4001 helper", "stream 7")
     pane.press("Escape").shows("▸ 4000")
     pane.press("Space").shows("▾ 4000")
@@ -217,7 +218,7 @@ def test_a_terminal_with_no_full_screen_gets_the_picture_once(view):
 def test_an_index_that_is_damaged_while_in_use_is_made_again(view, tmp_path):
     pane = view(1)
     pane.shows("quit")
-    window = ["120 ms from 60 ms", "In view: 9 spans", r"1 × . step \(slow\)"]
+    window = ["120 ms from 60 ms", "In view: 9 spans", r"1 . . step \(slow\)"]
     pane.press("+").shows(*window)
     (index,) = tmp_path.glob("cache/*/*.index")
     with index.open("r+b") as old:

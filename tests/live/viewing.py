@@ -56,5 +56,5 @@ def nanos(text):
 
 def totals(text):
     """The count and the nanoseconds of each name below the picture."""
-    rows = re.findall(rf"^ +({DURATION}) +[\d.]+% +([\d,]+) [x×] . (.*)$", text, re.MULTILINE)
+    rows = re.findall(rf"^ +({DURATION}) +[\d.]+% +([\d,]+) \S . (.*)$", text, re.MULTILINE)
     return {name: (int(count.replace(",", "")), nanos(time)) for time, count, name in rows}

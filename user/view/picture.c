@@ -48,6 +48,11 @@ static void track_label(const struct index *index, struct line *line)
 		line->note = depth_name((struct depth){ LAYER_PHASES, track->depth });
 }
 
+static int host_length(const char *host)
+{
+	return (int)MIN(strcspn(host, "."), HOST_SHOWN);
+}
+
 static void processes_label(const struct scene *scene, struct line *line)
 {
 	const struct index_process *first = scene->members.items[line->row.first].process;
@@ -55,6 +60,7 @@ static void processes_label(const struct scene *scene, struct line *line)
 		scene->members.items[line->row.first + line->row.count - 1].process;
 	const char *name = index_text(scene->index, first->label);
 	const char *host = index_detail(scene->index, first->label);
+	const char *last_host = index_detail(scene->index, last->label);
 
 	if (first->kind == PROCESS_DEVICE)
 		snprintf(line->label, LABEL_SIZE, "counters of %s",
@@ -65,6 +71,9 @@ static void processes_label(const struct scene *scene, struct line *line)
 		snprintf(line->label, LABEL_SIZE, "ranks %d-%d", first->rank, last->rank);
 	else if (line->row.count > 1 && first->rank >= 0)
 		snprintf(line->label, LABEL_SIZE, "rank %d to pid %u", first->rank, last->pid);
+	else if (line->row.count > 1 && strcmp(host, last_host) != 0)
+		snprintf(line->label, LABEL_SIZE, "%.*s to %.*s", host_length(host), host,
+			 host_length(last_host), last_host);
 	else if (line->row.count > 1)
 		snprintf(line->label, LABEL_SIZE, "pids %u-%u", first->pid, last->pid);
 	else
@@ -78,8 +87,7 @@ static void processes_label(const struct scene *scene, struct line *line)
 	else if (first->rank >= 0)
 		snprintf(line->note.text, sizeof(line->note.text), "rank %d", first->rank);
 	else
-		snprintf(line->note.text, sizeof(line->note.text), "%.*s",
-			 (int)MIN(strcspn(host, "."), HOST_SHOWN), host);
+		snprintf(line->note.text, sizeof(line->note.text), "%.*s", host_length(host), host);
 }
 
 int picture_label(struct picture *picture, const struct scene *scene, const struct row *rows,

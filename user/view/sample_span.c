@@ -4,7 +4,7 @@
 
 static const struct place *place_choose(const struct stack *stack)
 {
-	const struct place *named = NULL;
+	const struct place *innermost = stack->place, *named = NULL;
 
 	for (const struct stack *frame = stack; frame; frame = frame->caller) {
 		const struct place *place = frame->place;
@@ -14,7 +14,7 @@ static const struct place *place_choose(const struct stack *stack)
 		if (!named && place->language == LANGUAGE_NATIVE && place->function[0])
 			named = place;
 	}
-	return named ?: stack->place;
+	return named ?: innermost;
 }
 
 uint32_t sample_look(const struct sample *sample, char name[PLACE_NAME_SIZE])
