@@ -33,7 +33,7 @@ def pack_initramfs(folder):
     for name in ENCODINGS:
         shutil.copy(Path(encodings.__file__).with_name(name), root / "python/encodings")
     simulated = environment(LD_LIBRARY_PATH=BUILD / "simgpu")
-    for program in [*PROGRAMS, PYTHON, Path(shutil.which("busybox"))]:
+    for program in [*PROGRAMS, PYTHON, shutil.which("busybox"), shutil.which("setpriv")]:
         shutil.copy(program, root / "bin")
         needs = subprocess.run(
             ["ldd", program], env=simulated, capture_output=True, text=True, check=False

@@ -91,6 +91,19 @@ scene_system() {
 	reap tracer "$tracer"
 }
 
+# As sudo would start it, for --sudo. The shell has a lesser setpriv of its own.
+scene_confined() {
+	chmod 777 .
+	/bin/setpriv --reuid 1000 --regid 1000 --clear-groups --no-new-privs job await:go steps >job.out &
+	job=$!
+	await 1 : job.out
+	SUDO_UID=1000 SUDO_GID=1000 bpftrace-gpu confined 0 -o trace.bgt -p "$job" >stdout 2>stderr &
+	tracer=$!
+	await 1 '^Tracing \|^bpftrace-gpu: ' stderr
+	touch go
+	reap tracer "$tracer"
+}
+
 scene_small_ring() {
 	start_job job await:go flood await:drained steps
 	start_tracer --ring-size 4K -p "$job"
@@ -126,7 +139,7 @@ mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
 export SIMGPU_LOG=truth.jsonl
 
-for scene in doctor launched stacks descendants attached system small_ring killed after_kill; do
+for scene in doctor launched stacks descendants attached system confined small_ring killed after_kill; do
 	mkdir -p "/results/$scene" && cd "/results/$scene" || exit
 	echo "$scene begins at $(cut -d ' ' -f 1 /proc/uptime) s"
 	(sleep 120 && echo "$scene hangs" && ps && kill -KILL -1) &

@@ -170,6 +170,13 @@ def test_system_wide_has_an_earlier_process_and_a_later_one_in_a_namespace(guest
     assert labels[late]["inner_pid"] == 1
 
 
+def test_a_tracer_that_has_given_up_root_traces_its_users_job(guest):
+    scene = guest.scene("confined")
+    (pid,) = scene.pids("job.out", "await:go")
+    assert names(scene.trace(), pid=pid) == STEPS
+    assert scene.text("uprobe_events") == ""
+
+
 def test_recorded_and_lost_add_up_when_the_ring_is_too_small(guest):
     scene = guest.scene("small_ring")
     trace = scene.trace()
