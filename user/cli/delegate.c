@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "cli/commands.h"
 
@@ -64,23 +65,6 @@ static int tracer_spawn(struct delegation *delegation, int argc, char **argv,
 	close(ends[1]);
 	free(words);
 	return error;
-}
-
-static int signals_take(struct delegation *delegation)
-{
-	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGUSR1 };
-	struct sigaction action;
-	sigset_t signals;
-
-	sigemptyset(&signals);
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
-		if (numbers[i] != SIGHUP || sigaction(SIGHUP, NULL, &action) ||
-		    action.sa_handler != SIG_IGN)
-			sigaddset(&signals, numbers[i]);
-	delegation->signals = signalfd(-1, &signals, SFD_CLOEXEC);
-	sigaddset(&signals, SIGPIPE);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	return delegation->signals < 0 ? log_errno("cannot wait for signals") : 0;
 }
 
 static int tracer_greet(struct delegation *delegation)
@@ -139,9 +123,9 @@ static void tracer_attend(const struct delegation *delegation, struct launch *la
 
 int delegate_run(int argc, char **argv, const struct record_options *options, int *end)
 {
-	struct delegation delegation = { .channel = -1, .signals = -1 };
+	struct delegation delegation = { .channel = -1, .signals = interrupt_descriptor(SIGPIPE) };
 	int status = 0;
-	const int error = signals_take(&delegation)				 ?:
+	const int error = MIN(delegation.signals, 0)				 ?:
 				  tracer_spawn(&delegation, argc, argv, options) ?:
 				  tracer_greet(&delegation);
 

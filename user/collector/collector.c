@@ -12,6 +12,7 @@
 
 #include "attach/self_test.h"
 #include "base/clock.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "collector/counting.h"
@@ -429,25 +430,12 @@ static void collector_clear(struct collector *collector)
 
 int collector_run(const struct collector_options *options, struct store *store)
 {
-	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGUSR1 };
 	struct collector collector = { .options = options, .store = store, .events = -1 };
-	sigset_t signals;
 	int result;
 
-	sigemptyset(&signals);
-	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
-		struct sigaction action;
-
-		/* Under nohup, a hang-up is not meant for us. */
-		if (numbers[i] != SIGHUP || sigaction(SIGHUP, NULL, &action) ||
-		    action.sa_handler != SIG_IGN)
-			sigaddset(&signals, numbers[i]);
-	}
-	collector.signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
-	sigaddset(&signals, LEASE_SIGNAL);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
+	collector.signals = interrupt_descriptor(LEASE_SIGNAL);
 	if (collector.signals < 0)
-		return log_errno("cannot wait for signals");
+		return collector.signals;
 	result = collector_start(&collector);
 	if (!result) {
 		do
