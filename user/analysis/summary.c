@@ -77,7 +77,9 @@ static int process_compare(const void *left, const void *right)
 {
 	const struct process_summary *a = *(void *const *)left, *b = *(void *const *)right;
 
-	return COMPARE(b->calls, a->calls) ?: COMPARE(a->process.serial, b->process.serial);
+	return COMPARE(b->calls, a->calls)			 ?:
+		       COMPARE(a->process.rank, b->process.rank) ?:
+		       COMPARE(a->process.serial, b->process.serial);
 }
 
 static struct process_summary *process_of(void *summary, const struct process *process)
