@@ -109,9 +109,7 @@ def test_each_card_is_said_to_lack_only_what_it_lacks(machine, cards):
     other, _ = cards.add("amdgpu", {"gpu_busy_percent": 4, "mem_info_vram_used": MIB})
     cards.add("amdgpu", {"gpu_busy_percent": 4})
     nvml = Nvml(machine.folder, gpus=0)
-    run = machine.attach(
-        machine.puppet().pid, "--counters=gpu.memory,gpu.clock", env=nvml.env
-    )
+    run = machine.attach(machine.puppet().pid, "--counters=gpu.memory,gpu.clock", env=nvml.env)
     await_reads(run, "amdgpu", 2)
     stop(run)
     assert f"no gpu.memory, gpu.clock on {first} and 1 more:" in run.stderr

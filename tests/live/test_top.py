@@ -11,6 +11,7 @@ from pane import Pane
 
 pytest_plugins = ["machine", "simulator"]
 
+ALONE = ["unshare", "-pf", "--mount-proc", "--kill-child"]
 KERNELS = "gemm<float> 7\\d%, softmax 2\\d%"
 
 
@@ -83,7 +84,7 @@ def test_on_a_terminal_it_selects_sorts_resizes_and_gives_the_screen_back(sessio
         for nanos, what in ((100_000_000, "leaks"), (1_000_000, "keeps"))
     )
     script = f"{jobs} exec {BINARY} top -i 300ms"
-    command = ["unshare", "-pf", "--mount-proc", "--kill-child", "sh", "-c", script]
+    command = [*ALONE, "sh", "-c", script]
     settings = {name: nvml.env[name] for name in ("LD_LIBRARY_PATH", "SIMGPU_NVML")}
     pane = Pane(command, session.folder, 130, 24, **settings)
     try:
@@ -97,5 +98,18 @@ def test_on_a_terminal_it_selects_sorts_resizes_and_gives_the_screen_back(sessio
         pane.resize(130, 24).press("q")
         screen = pane.shows("^before$", "counters from nvml", "status 0, restored")
         assert "q quit" not in screen
+    finally:
+        pane.close()
+
+
+def test_ctrl_c_gives_the_screen_back_and_no_color_is_honoured(session):
+    require_root()
+    nvml = Nvml(session.folder)
+    settings = {name: nvml.env[name] for name in ("LD_LIBRARY_PATH", "SIMGPU_NVML")}
+    pane = Pane([*ALONE, BINARY, "top"], session.folder, NO_COLOR=1, LC_ALL="C", **settings)
+    try:
+        pane.shows("No process is using CUDA", r"#+\.+ +87% busy")
+        assert "38;5;" not in pane.text(styles=True)
+        pane.press("C-c").shows("status 0, restored")
     finally:
         pane.close()

@@ -25,6 +25,7 @@ struct survivor {
 	uint32_t tid;
 	uint32_t ending;
 	enum block_fate fate;
+	bool is_matched; /* its stack is that of others like it */
 };
 
 static uint64_t call_key(uint32_t tid, int64_t start_ns)
@@ -116,13 +117,58 @@ int memory_use_add_heeded(struct memory_use *use, uint32_t tid, const struct cal
 	return allocations_add_call(&use->allocations, tid, call) ?: use->error;
 }
 
+static int call_compare(const struct survivor *a, const struct survivor *b)
+{
+	return COMPARE(a->call->index, b->call->index)		   ?:
+		       COMPARE(a->account->kind, b->account->kind) ?:
+		       COMPARE(a->account->device, b->account->device);
+}
+
+static int size_compare(const void *left, const void *right)
+{
+	const struct survivor *a = *(void *const *)left, *b = *(void *const *)right;
+
+	return call_compare(a, b) ?: COMPARE(a->bytes, b->bytes);
+}
+
+/* If all that have a stack agree on it, and they are enough. */
+static void alike_match(struct survivor *const *alike, size_t count)
+{
+	const struct stack *only = NULL;
+	size_t agreeing = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!alike[i]->stack)
+			continue;
+		if (only && only->index != alike[i]->stack->index)
+			return;
+		only = alike[i]->stack;
+		agreeing++;
+	}
+	for (size_t i = 0; agreeing >= ALIKE_MIN && i < count; i++) {
+		alike[i]->is_matched = !alike[i]->stack;
+		alike[i]->stack = only;
+	}
+}
+
+/* Where allocations are frequent only some get a stack, which would split each site in two. */
+static void survivors_match(struct memory_use *use)
+{
+	struct survivor **all = use->survivors.items;
+
+	vector_sort(&use->survivors, size_compare);
+	for (size_t from = 0, to = 0; from < use->survivors.count; from = to) {
+		while (to < use->survivors.count && !size_compare(&all[from], &all[to]))
+			to++;
+		alike_match(all + from, to - from);
+	}
+}
+
 static int source_compare(const struct survivor *a, const struct survivor *b)
 {
 	return COMPARE(a->stack ? a->stack->index + 1ULL : 0, b->stack ? b->stack->index + 1ULL : 0) ?:
-		       COMPARE(a->call->index, b->call->index)	       ?:
-		       COMPARE(a->account->kind, b->account->kind)     ?:
-		       COMPARE(a->account->device, b->account->device) ?:
-		       COMPARE(a->class_bytes, b->class_bytes);
+		       call_compare(a, b) ?:
+					    COMPARE(a->class_bytes, b->class_bytes);
 }
 
 static int survivor_compare(const void *left, const void *right)
@@ -193,6 +239,7 @@ static int site_add(struct memory_use *use, struct survivor *const *survivors, s
 
 		if (survivor->bytes != first->bytes)
 			site.each_bytes = 0;
+		site.matched += survivor->is_matched;
 		if (survivor->fate == FATE_LIVE) {
 			site.live.count++;
 			site.live.bytes += survivor->bytes;
@@ -221,6 +268,7 @@ static int sites_find(struct memory_use *use)
 	struct growth_point *points = calloc(use->survivors.count + 1, sizeof(*points));
 	int error = points ? use->error : -ENOMEM;
 
+	survivors_match(use);
 	survivors_group(use);
 	for (size_t from = 0, to; !error && from < use->survivors.count; from = to) {
 		to = site_end(use, from);
@@ -303,6 +351,10 @@ static void leak_explain(struct finding *finding, const struct memory_site *site
 				site->kind == MEMORY_PINNED ? "pinned host" : "GPU",
 				text_bytes((uint64_t)MIN(site->leak_bytes_per_second, 1e19)).text);
 	finding_explain(finding, ".");
+	if (site->matched)
+		finding_explain(finding,
+				" %s had no stack, and were matched by their call and size.",
+				text_count(site->matched).text);
 }
 
 int memory_use_offer_findings(const struct memory_use *use, const struct process *process,

@@ -17,6 +17,7 @@ struct memory_site {
 	int device;
 	enum memory_kind kind;
 	struct memory_amount live; /* at the end */
+	uint64_t matched;	   /* had no stack, and are here by their call and size */
 	uint64_t each_bytes;	   /* 0 unless all have one size */
 
 	/* Its longest run of steady growth, which a reset or a gap may have ended; or all zeroes.

@@ -62,6 +62,8 @@ static void site_write(struct report *report, const struct memory_site *site)
 		stack_write(report, site->stack);
 	else
 		fputs(" (no stack)", report->out);
+	if (site->matched)
+		fprintf(report->out, ", %s of them by their size", text_count(site->matched).text);
 	fputs(site->live.count ? "\n" : ", until a reset or a gap\n", report->out);
 }
 

@@ -251,6 +251,22 @@ static void a_leak_is_found_with_its_site_and_size(void **state)
 	}
 }
 
+static void allocations_with_no_stack_join_the_only_site_of_their_size(void **state)
+{
+	for (int has_rival = 0; has_rival < 2; has_rival++) {
+		begin(false);
+		allocate((3 + !has_rival) * MIB, &in_load);
+		for (int i = 0; i < 90; i++) {
+			allocate(3 * MIB, i % 3 ? NULL : &in_step);
+			compute();
+		}
+		assert_int_equal(end(), 1);
+		assert_ptr_equal(job.use.sites.items->stack, has_rival ? NULL : &in_step);
+		assert_int_equal(job.use.sites.items->leaked.count, has_rival ? 60 : 90);
+		assert_int_equal(job.use.sites.items->matched, has_rival ? 0 : 60);
+	}
+}
+
 static void a_leak_is_found_though_a_reset_or_a_gap_ends_it(void **state)
 {
 	for (int resets = 0; resets <= 1; resets++) {
@@ -389,6 +405,7 @@ int main(void)
 		cmocka_unit_test(a_late_start_knows_no_device_and_takes_strange_frees_calmly),
 		cmocka_unit_test(nothing_from_before_a_gap_is_called_live),
 		cmocka_unit_test(a_leak_is_found_with_its_site_and_size),
+		cmocka_unit_test(allocations_with_no_stack_join_the_only_site_of_their_size),
 		cmocka_unit_test(a_leak_is_found_though_a_reset_or_a_gap_ends_it),
 		cmocka_unit_test(a_leak_is_found_in_a_program_that_launches_nothing),
 		cmocka_unit_test(a_stack_may_come_before_its_call_or_after_its_free),
