@@ -67,7 +67,7 @@ void usage_print(void)
 	      "\n"
 	      "Examples:\n"
 	      "  sudo bpftrace-gpu -p 4242 -d 10s\n"
-	      "  sudo bpftrace-gpu -o step.json -- ./train --steps 100\n"
+	      "  sudo bpftrace-gpu -o step.json -- python3 train.py\n"
 	      "  sudo bpftrace-gpu -p 4242 --frame Trainer::step --phase 'load_*'\n"
 	      "  sudo bpftrace-gpu -a --last 30s\n",
 	      stdout);
