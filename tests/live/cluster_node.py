@@ -63,7 +63,6 @@ class Node:
             "chmod 440 sudoers; chmod 644 hosts; touch net;"
             "mount --bind sudoers /etc/sudoers; mount --bind hosts /etc/hosts;"
             "mount -t tmpfs run /run; mount -t tmpfs shm /dev/shm;"
-            "mount -t tmpfs cache /var/cache/ldconfig;"
             "unshare --net=net sh -ec"
             " 'busybox ip link set lo up; busybox ip address add 127.0.0.2/8 dev lo'"
         )

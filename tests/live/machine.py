@@ -96,6 +96,7 @@ class Machine(Session):
     def install_driver(self, driver):
         """Lists it in the loader's cache."""
         self.shell(
+            "mount -t tmpfs cache /var/cache/ldconfig;"
             f"echo {driver.parent} >conf; ldconfig -X -i -f conf -C cache;"
             "mount --bind cache /etc/ld.so.cache"
         )

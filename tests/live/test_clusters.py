@@ -39,12 +39,10 @@ def merge(node, captures):
     return merging.stdout, node.start("report", "job.bgt").wait().stdout
 
 
-def move_to_another_host(capture, ahead_ms, folder):
-    libraries = [BUILD / "libstages.a", "-lzstd", "-lz", "-liberty", "-lm", "-pthread"]
-    sources = [f"-I{REPO}/include", f"-I{REPO}/user", PROGRAMS / "other_host.c", *libraries]
-    subprocess.run(["gcc", *C_FLAGS, *sources, "-o", folder / "other_host"], check=True)
+def move_to_another_host(capture, ahead_ms, stage):
+    program = stage.build_with_stages("other_host.c")
     with capture.open("rb") as original:
-        moved = subprocess.check_output([folder / "other_host", str(ahead_ms)], stdin=original)
+        moved = subprocess.check_output([program, str(ahead_ms)], stdin=original)
     capture.write_bytes(moved)
 
 
@@ -56,7 +54,7 @@ def reductions_ns(node, check):
     return [trace.span_ns(call)[0] for call in calls], trace
 
 
-def test_open_mpi_ranks_merge_and_name_the_slow_one_also_when_a_clock_is_off(node, simulator):
+def test_open_mpi_ranks_merge_and_name_the_slow_one_also_when_a_clock_is_off(node, simulator, stage):
     captures = trace_job(node, simulator, "mpirun", "--oversubscribe", "-np", str(RANKS))
     said, report = merge(node, captures)
     assert "one clock" in said
@@ -65,7 +63,7 @@ def test_open_mpi_ranks_merge_and_name_the_slow_one_also_when_a_clock_is_off(nod
     assert len(truth) == RANKS * STEPS * 2
 
     # By its wall clock, this rank would be the last by far.
-    move_to_another_host(captures[1], 750, node.machine.folder)
+    move_to_another_host(captures[1], 750, stage)
     said, report = merge(node, captures)
     assert re.search(r"-7[45]\d ms .* elsewhere: collectives", said)
     assert_names_the_slow_rank(report, "in phase load_batch")

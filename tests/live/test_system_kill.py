@@ -107,8 +107,8 @@ def test_the_next_tracer_clears_a_killed_ones_tracefs_events(machine, driver, it
     killed.process.kill()
     killed.wait(-signal.SIGKILL)
     if its_pid == "reused":
-        next_pid_is(pid)
-        assert machine.puppet().pid == pid
+        # The killed tracer's children may hold on to the number, as their group's, for a moment.
+        wait_until(lambda: next_pid_is(pid) or machine.puppet().pid == pid, "the pid to be free")
 
     next_pid_is(pid + 100)
     machine.attach(puppet.pid, "--attach", "tracefs", "-d", "10ms").wait()
