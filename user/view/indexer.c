@@ -180,6 +180,7 @@ static int frame_place(const struct indexed_process *process, const struct trace
 	span->number = slice->frame;
 	span->shade = frame->unfinished		     ? FRAME_UNFINISHED :
 		      frame_is_outlier(times, frame) ? FRAME_SLOW :
+		      slice->frame % 2		     ? FRAME_USUAL_ODD :
 						       FRAME_USUAL;
 	return (int)MIN(times - process->frames.series.items, UINT16_MAX);
 }

@@ -10,6 +10,7 @@ const char *const layer_names[LAYER_COUNT] = { "frames",     "phases",	      "ma
 /* Middle tones, which carry black text and show on both dark and light terminals. */
 const struct ink inks[LAYER_COUNT][SHADES] = {
 	[LAYER_FRAMES] = { [FRAME_USUAL] = { "frame", 'F', 110 },
+			   [FRAME_USUAL_ODD] = { "frame", 'F', 74 },
 			   [FRAME_SLOW] = { "slow frame", '!', 203, .is_urgent = true },
 			   [FRAME_UNFINISHED] = { "unfinished frame", 'U', 246 } },
 	[LAYER_PHASES] = { { "phase", 'P', 146 },

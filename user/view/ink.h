@@ -26,6 +26,7 @@ enum layer {
 
 enum frame_shade {
 	FRAME_USUAL,
+	FRAME_USUAL_ODD, /* only so that neighbours differ; totals count it as the one before */
 	FRAME_SLOW,
 	FRAME_UNFINISHED
 };

@@ -244,6 +244,9 @@ static void cursor_paint(const struct page *page, struct canvas *canvas, int hei
 		if (viewer->top + row != viewer->current ||
 		    page->picture.lines.items[row].is_heading)
 			continue;
+		/* A high bar would leave little of the background. */
+		if (glyph->code > U'▄' && glyph->code <= U'▇')
+			glyph->code = U'▄';
 		if (canvas->colours == 256 && !glyph->style.colour)
 			glyph->style = (struct style){ .emphasis = EMPHASIS_REVERSE };
 		else if (canvas->colours == 256)

@@ -23,7 +23,7 @@ bool paint_uses_letters(const struct canvas *canvas)
 
 int paint_margin(int width)
 {
-	return width < 60 ? width / 3 : MIN(MAX(width / 5, 22), 34);
+	return width < 60 ? width / 3 : MIN(MAX(width / 4, 22), 36);
 }
 
 /* Where in the whole capture the window lies. */
@@ -64,15 +64,15 @@ int paint_axis(struct canvas *canvas, int y, const struct picture *picture)
 	return error;
 }
 
-/* Those of the GPU differ at their ends, so they are cut in the middle. */
+/* Those of the GPU and of counters differ at their ends, so they are cut in the middle. */
 static void name_paint(struct canvas *canvas, int y, int x, int room, struct style style,
 		       const struct line *line)
 {
 	const int length = (int)strlen(line->label), tail = room / 2;
-	const bool is_of_gpu =
-		line->row.track && line->layer >= LAYER_GPU && line->layer <= LAYER_PENDING;
+	const bool keeps_end = line->row.track && !line->row.track->tid &&
+			       line->layer >= LAYER_GPU && line->layer != LAYER_GAPS;
 
-	if (!is_of_gpu || length <= room || canvas_measure(canvas, line->label) != length) {
+	if (!keeps_end || length <= room || canvas_measure(canvas, line->label) != length) {
 		canvas_text(canvas, y, x, room, style, line->label);
 		return;
 	}
@@ -87,7 +87,9 @@ static void label_paint(struct canvas *canvas, int y, const struct line *line, b
 	const uint8_t emphasis = is_current ? EMPHASIS_REVERSE : 0;
 	const struct style style = { .emphasis =
 					     emphasis | (line->is_heading ? EMPHASIS_BOLD : 0) };
-	const bool has_note = note && (line->row.count == 1 || width >= 20);
+	const bool has_note = note && (line->layer == LAYER_COUNTERS ?
+					       indent + (int)strlen(line->label) + note < width :
+					       line->row.count == 1 || width >= 20);
 	const int room = width - indent - (has_note ? note + 1 : 0);
 
 	canvas_fill(canvas, y, 0, paint_margin(canvas->width) - 1, style, ' ');

@@ -29,12 +29,16 @@ int tally_add_spans(struct tally *tally, enum layer layer, const struct span *sp
 {
 	int error = 0;
 
-	for (const struct span *span = spans; !error && span < spans + count; span++)
+	for (const struct span *span = spans; !error && span < spans + count; span++) {
+		const bool is_odd = layer == LAYER_FRAMES && span->shade == FRAME_USUAL_ODD;
+
 		if (span->from_ns < to_ns && span_reach(span) > from_ns)
-			error = total_add(tally,
-					  &(struct total){ span->name, span->shade, layer, 1,
-							   MIN(span->to_ns, to_ns) -
-								   MAX(span->from_ns, from_ns) });
+			error = total_add(
+				tally,
+				&(struct total){
+					span->name, is_odd ? FRAME_USUAL : span->shade, layer, 1,
+					MIN(span->to_ns, to_ns) - MAX(span->from_ns, from_ns) });
+	}
 	return error;
 }
 

@@ -53,6 +53,8 @@ static void trial_begin(struct trial *trial, uint64_t seed, size_t most)
 		time_ns = span.to_ns = span.from_ns + random_length(&trial->seed, bits);
 		span.name = random_below(&trial->seed, random_below(&trial->seed, 500) ? 5 : NAMES);
 		span.shade = random_below(&trial->seed, SHADES);
+		if (track.track.layer == LAYER_FRAMES && span.shade == FRAME_USUAL_ODD)
+			span.shade = FRAME_USUAL;
 		span.number = track.track.layer == LAYER_FRAMES ? count : 0;
 		assert_int_equal(vector_push(&trial->spans, span), 0);
 		assert_int_equal(track_writer_add(writer, &track, &span), 0);
