@@ -15,6 +15,12 @@ from harness import BUILD, environment
 from viewing import job, totals
 
 SVG = "{http://www.w3.org/2000/svg}"
+BUSY = """import time
+def decode():
+    while time.thread_time() < 0.5:
+        sum(range(20000))
+decode()
+"""
 
 
 @pytest.fixture
@@ -178,3 +184,11 @@ def test_it_works_where_no_index_can_be_kept(session, view, capture):
     run.assert_says("cannot be kept")
     assert "rank 3" in run.stdout
     assert not list(folder.iterdir())
+
+
+def test_a_recorded_python_job_has_its_functions(session, view):
+    script = session.folder / "busy.py"
+    script.write_text(BUSY)
+    run = session.launch(["/usr/bin/python3", script], output="t.bgt").wait()
+    shown = view(run.capture).stdout
+    assert re.search(r" \d+ . Q decode$", shown, re.MULTILINE), shown
