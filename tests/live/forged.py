@@ -3,11 +3,7 @@
 import struct
 import subprocess
 
-from harness import BUILD, REPO
-from stage import C_FLAGS, PROGRAMS
-
 START_NS = 10**12
-LIBRARIES = ["-lzstd", "-lz", "-liberty", "-lm", "-pthread"]
 
 # The values of enumerations that are stored in captures, and so never change.
 FIELDS = {"stream": 0, "event": 1, "bytes": 2, "direction": 3, "pointer": 4, "grid_x": 6}
@@ -94,11 +90,7 @@ class Script:
         self.add("flush", 0, 0, at(time), flags)
 
     def write(self, stage, path, end):
-        program = stage.folder / "forge_capture"
-        if not program.exists():
-            includes = [f"-I{REPO / folder}" for folder in ("include", "user")]
-            inputs = [PROGRAMS / "forge_capture.c", BUILD / "libstages.a", *LIBRARIES]
-            subprocess.run(["gcc", *C_FLAGS, *includes, *inputs, "-o", program], check=True)
+        program = stage.build_with_stages("forge_capture.c")
         self.flush(end, IS_LAST)
         text = "\r".join(self._lines).encode(errors="surrogateescape")
         with path.open("wb") as file:

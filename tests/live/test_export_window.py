@@ -137,3 +137,19 @@ def test_json_that_is_too_large_for_a_browser_is_said_to_be_before_it_is_written
     run = session.run("export", "c.bgt", "-o", "t.json", **small)
     run.assert_says("too large for a browser", "--from", r"\.pftrace", "view c.bgt", "cannot write")
     assert "browser" not in session.run("export", "c.bgt", "-o", "t.json", "--to", "10ms").stderr
+
+
+@pytest.mark.parametrize("ending", ["json", "pftrace"])
+def test_what_ended_just_before_a_rotated_part_began_is_exported(session, stage, ending):
+    script = Script()
+    thread = script.process(100)
+    thread.marker("push", "early", -40)
+    thread.launch("gemm", -30, -20)
+    thread.marker("pop", "", -10)
+    thread.launch("gemm", 10, 20)
+    other = script.process(200)
+    other.launch("gemm", -90, -80)
+    session.run("export", script.write(stage, session.folder / "p.bgt", 100), "-o", f"t.{ending}")
+    (rows,) = perfetto_rows(session.folder / f"t.{ending}", "select name from slice order by ts")
+    names = [row["name"] for row in rows if row["name"] in {"early", "cudaLaunchKernel"}]
+    assert names == ["cudaLaunchKernel", "early", "cudaLaunchKernel", "cudaLaunchKernel"]

@@ -15,7 +15,8 @@
 
 #define DEMANGLED_MAX (1 << 20)
 #define FAILURES_MAX 8
-#define NAME_MICROSECONDS_MAX 250000
+#define BATCH_FAILURES_MAX 2
+#define BATCH_MICROSECONDS_MAX 250000
 /* All names together may cost this much, and more in step with their length. Later ones stay. */
 #define GROWTH_AT_FIRST (128 << 20)
 #define GROWTH_PER_BYTE 12
@@ -26,15 +27,25 @@ struct demangler {
 	pid_t child;
 	FILE *channel;
 	int failures;
+	int batch_failures;
 	int64_t spent;
 };
 
-/* Names travel both ways as zero-terminated strings. */
-static int channel_send(FILE *channel, const char *text)
+/* Names travel both ways as zero-terminated strings. An empty one ends a batch. */
+static bool channel_send(FILE *channel, const char *const texts[], size_t count)
 {
-	const ssize_t size = (ssize_t)strlen(text) + 1;
+	struct iovec pieces[DEMANGLE_BATCH_MAX + 1];
+	ssize_t size = 0;
 
-	return send(fileno(channel), text, size, MSG_NOSIGNAL) == size ? 0 : -1;
+	for (size_t i = 0; i <= count; i++) {
+		const char *text = i < count ? texts[i] : "";
+
+		pieces[i] = (struct iovec){ (void *)text, strlen(text) + 1 };
+		size += (ssize_t)pieces[i].iov_len;
+	}
+	return sendmsg(fileno(channel),
+		       &(struct msghdr){ .msg_iov = pieces, .msg_iovlen = count + 1 },
+		       MSG_NOSIGNAL) == size;
 }
 
 static char *channel_receive(FILE *channel)
@@ -49,11 +60,30 @@ static char *channel_receive(FILE *channel)
 	return NULL;
 }
 
+/* Gives how many texts came before the empty one, or -1. */
+static int batch_receive(FILE *channel, char *texts[DEMANGLE_BATCH_MAX])
+{
+	int count = 0;
+	char *text;
+
+	while ((text = channel_receive(channel)) && *text && count < DEMANGLE_BATCH_MAX)
+		texts[count++] = text;
+	if (text && !*text) {
+		free(text);
+		return count;
+	}
+	free(text);
+	while (count)
+		free(texts[--count]);
+	return -1;
+}
+
 static void __attribute__((noreturn)) child_serve(int descriptor)
 {
-	const struct itimerval limit = { .it_value.tv_usec = NAME_MICROSECONDS_MAX };
+	const struct itimerval limit = { .it_value.tv_usec = BATCH_MICROSECONDS_MAX };
 	FILE *channel = fdopen(descriptor, "r");
-	char *name;
+	char *texts[DEMANGLE_BATCH_MAX];
+	int count;
 
 	if (!channel || setrlimit(RLIMIT_CORE, &(struct rlimit){}))
 		_exit(1);
@@ -61,16 +91,23 @@ static void __attribute__((noreturn)) child_serve(int descriptor)
 	if (!geteuid() && !setgid(NOBODY) && setuid(NOBODY))
 		_exit(1);
 	privileges_drop();
-	while ((name = channel_receive(channel))) {
-		char *plain;
-
+	while ((count = batch_receive(channel, texts)) >= 0) {
 		setitimer(ITIMER_VIRTUAL, &limit, NULL);
-		plain = cplus_demangle_v3(name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT);
-		if ((plain && strlen(plain) > DEMANGLED_MAX) ||
-		    channel_send(channel, plain ?: name))
+		for (int i = 0; i < count; i++) {
+			char *plain = cplus_demangle_v3(texts[i], DMGL_PARAMS | DMGL_ANSI |
+									  DMGL_NO_RECURSE_LIMIT);
+
+			if (!plain)
+				continue;
+			if (strlen(plain) > DEMANGLED_MAX)
+				_exit(1);
+			free(texts[i]);
+			texts[i] = plain;
+		}
+		if (!channel_send(channel, (const char **)texts, count))
 			break;
-		free(plain);
-		free(name);
+		while (count)
+			free(texts[--count]);
 	}
 	_exit(0);
 }
@@ -118,23 +155,50 @@ void demangler_free(struct demangler *demangler)
 	free(demangler);
 }
 
-char *demangler_run(struct demangler *demangler, const char *name)
+/* All or none. */
+static bool child_ask(struct demangler *demangler, const char *const names[], size_t count,
+		      char *plain[DEMANGLE_BATCH_MAX])
 {
-	char *plain = NULL;
+	int answers = -1;
 
-	demangler->spent -= GROWTH_PER_BYTE * (int64_t)strlen(name);
-	if (strncmp(name, "_Z", 2) != 0 || demangler->failures >= FAILURES_MAX ||
-	    demangler->spent > GROWTH_AT_FIRST)
-		return strdup(name);
+	if (demangler->failures >= FAILURES_MAX)
+		return false;
 	if (!demangler->channel)
 		demangler_start(demangler);
-	if (demangler->channel && !channel_send(demangler->channel, name))
-		plain = channel_receive(demangler->channel);
-	if (plain) {
-		demangler->spent += NAME_COST + (int64_t)strlen(plain);
-		return plain;
+	if (demangler->channel && channel_send(demangler->channel, names, count))
+		answers = batch_receive(demangler->channel, plain);
+	if (answers == (int)count) {
+		for (size_t i = 0; i < count; i++)
+			demangler->spent += NAME_COST + (int64_t)strlen(plain[i]) -
+					    GROWTH_PER_BYTE * (int64_t)strlen(names[i]);
+		return true;
 	}
-	demangler->failures++;
+	while (answers > 0)
+		free(plain[--answers]);
+	demangler->failures += count == 1;
+	demangler->batch_failures += count > 1;
 	demangler_stop(demangler);
+	return false;
+}
+
+char *demangler_run(struct demangler *demangler, const char *name)
+{
+	char *plain[DEMANGLE_BATCH_MAX];
+
+	if (name_is_mangled(name) && demangler->spent <= GROWTH_AT_FIRST &&
+	    child_ask(demangler, &name, 1, plain))
+		return plain[0];
+	demangler->spent -= GROWTH_PER_BYTE * (int64_t)strlen(name);
 	return strdup(name);
+}
+
+void demangler_run_batch(struct demangler *demangler, const char *const names[], size_t count,
+			 char *plain[DEMANGLE_BATCH_MAX])
+{
+	if (count > 1 && demangler->batch_failures < BATCH_FAILURES_MAX &&
+	    demangler->spent + (int64_t)count * DEMANGLED_MAX <= GROWTH_AT_FIRST &&
+	    child_ask(demangler, names, count, plain))
+		return;
+	for (size_t i = 0; i < count; i++)
+		plain[i] = demangler_run(demangler, names[i]);
 }

@@ -38,6 +38,8 @@ struct dictionary {
 	uint64_t bytes;
 	uint64_t seed;
 	struct demangler *demangler;
+	struct entry *mangled[DEMANGLE_BATCH_MAX];
+	size_t mangled_count;
 };
 
 static void entries_free(void *first)
@@ -143,6 +145,28 @@ int dictionary_kind(struct dictionary *dictionary, const struct call_kind *kind,
 	return dictionary->kinds.count > KINDS_MAX ? -E2BIG : 0;
 }
 
+int dictionary_settle(struct dictionary *dictionary)
+{
+	const size_t count = dictionary->mangled_count;
+	const char *names[DEMANGLE_BATCH_MAX];
+	char *plain[DEMANGLE_BATCH_MAX];
+	int error = 0;
+
+	if (!count)
+		return 0;
+	for (size_t i = 0; i < count; i++)
+		names[i] = dictionary->mangled[i]->key;
+	demangler_run_batch(dictionary->demangler, names, count, plain);
+	for (size_t i = 0; i < count; i++) {
+		dictionary->mangled[i]->plain = plain[i];
+		dictionary->mangled[i]->kernel.text = plain[i] ?: names[i];
+		dictionary->bytes += plain[i] ? strlen(plain[i]) : 0;
+		error = plain[i] ? error : -ENOMEM;
+	}
+	dictionary->mangled_count = 0;
+	return error;
+}
+
 static int name_get(struct dictionary *dictionary, struct shelf *shelf, const char *mangled,
 		    struct kernel_name **result)
 {
@@ -151,16 +175,13 @@ static int name_get(struct dictionary *dictionary, struct shelf *shelf, const ch
 
 	if (added < 0)
 		return added;
-	if (added) {
-		entry->plain = dictionary->demangler ?
-				       demangler_run(dictionary->demangler, mangled) :
-				       strdup(mangled);
-		entry->kernel =
-			(struct kernel_name){ .index = shelf->count - 1, .text = entry->plain };
-		dictionary->bytes += entry->plain ? strlen(entry->plain) : 0;
-	}
 	*result = &entry->kernel;
-	return entry->plain ? 0 : -ENOMEM;
+	if (!added)
+		return 0;
+	entry->kernel = (struct kernel_name){ .index = shelf->count - 1, .text = entry->key };
+	if (dictionary->demangler && name_is_mangled(mangled))
+		dictionary->mangled[dictionary->mangled_count++] = entry;
+	return dictionary->mangled_count == DEMANGLE_BATCH_MAX ? dictionary_settle(dictionary) : 0;
 }
 
 int dictionary_kernel(struct dictionary *dictionary, const char *mangled,
@@ -181,7 +202,8 @@ int dictionary_place(struct dictionary *dictionary, const struct place *place,
 	int added = 0;
 
 	if (place->language == LANGUAGE_NATIVE)
-		added = name_get(dictionary, &dictionary->functions, place->function, &name);
+		added = name_get(dictionary, &dictionary->functions, place->function, &name) ?:
+				dictionary_settle(dictionary);
 	snprintf(numbers, sizeof(numbers), "%u %u", place->language, place->line);
 	added = added ?:
 			entry_get_texts(dictionary, &dictionary->places, texts, ARRAY_SIZE(texts),

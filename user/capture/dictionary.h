@@ -13,6 +13,9 @@ struct dictionary;
 struct dictionary *dictionary_new(bool demangles);
 void dictionary_free(struct dictionary *dictionary);
 
+/* Kernels are demangled in batches. Until this is called, the newest may still be mangled. */
+int dictionary_settle(struct dictionary *dictionary);
+
 /* These give -E2BIG past the limits above. What they return lives as long as the dictionary. */
 int dictionary_kind(struct dictionary *dictionary, const struct call_kind *kind,
 		    struct call_kind **result);

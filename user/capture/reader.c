@@ -154,7 +154,10 @@ static int read_head_record(struct capture_reader *reader, struct item *item)
 {
 	struct cursor *cursor = &reader->head.cursor;
 	const uint64_t tag = take(cursor, UINT32_MAX);
+	const int error = tag == TAG_KERNEL ? 0 : dictionary_settle(reader->segment.dictionary);
 
+	if (error)
+		return error;
 	switch (tag) {
 	case TAG_INFO:
 		read_info(cursor, reader->version, &(struct capture_info){});

@@ -171,6 +171,7 @@ static int take_sample(struct trace_builder *builder, struct built_process *proc
 	const int64_t lasts_ns = sample->cause == SAMPLE_TIMER ? 0 : sample->length_ns;
 	struct built_track *thread;
 
+	builder_reach(builder, sample->time_ns + lasts_ns);
 	if (!builder->sink.sample ||
 	    !window_meets(builder, sample->time_ns, sample->time_ns + lasts_ns))
 		return 0;
@@ -196,9 +197,8 @@ static int take_call(void *root, const struct item *item, const struct origin *o
 	if (!thread)
 		return -ENOMEM;
 	thread->is_caller = true;
-	if (!window_meets(builder, call->start_ns, call->end_ns))
+	if (!window_takes(builder, call->start_ns, call->end_ns))
 		return 0;
-	builder_reach(builder, call->start_ns);
 	if (arguments_begin(builder)) {
 		arguments_add_call(&builder->arguments, &builder->texts, call);
 		arguments_add_origin(builder, process, origin);

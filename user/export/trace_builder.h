@@ -116,6 +116,9 @@ static inline int track_show(struct trace_builder *builder, struct built_track *
 
 /* trace.c */
 
+/* Takes note that the trace must reach back to @time_ns. */
+void builder_reach(struct trace_builder *builder, int64_t time_ns);
+
 /* Whether any of this span is in the window. */
 static inline bool window_meets(const struct trace_builder *builder, int64_t from_ns, int64_t to_ns)
 {
@@ -123,6 +126,15 @@ static inline bool window_meets(const struct trace_builder *builder, int64_t fro
 
 	return from_ns < options->to_ns &&
 	       (to_ns > options->from_ns || from_ns >= options->from_ns);
+}
+
+/* The same, for what an export with no --from must hold, even if it came before the capture's
+ * start. */
+static inline bool window_takes(struct trace_builder *builder, int64_t from_ns, int64_t to_ns)
+{
+	if (from_ns < builder->totals.earliest_ns)
+		builder_reach(builder, from_ns);
+	return window_meets(builder, from_ns, to_ns);
 }
 
 /* The empty arguments of the next slice, or NULL if they are not wanted. */
@@ -135,8 +147,6 @@ static inline struct trace_arguments *arguments_begin(struct trace_builder *buil
 void arguments_add_origin(struct trace_builder *builder, struct built_process *process,
 			  const struct origin *origin);
 
-/* Takes note that the trace must reach back to @time_ns. */
-void builder_reach(struct trace_builder *builder, int64_t time_ns);
 /* Cuts @slice, which meets the window, and hands it over on @track with the arguments begun. */
 int slice_emit(struct trace_builder *builder, struct built_track *track, struct trace_slice *slice);
 /* A slice among the gaps of @process, with the arguments begun. */

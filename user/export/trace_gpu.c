@@ -45,9 +45,8 @@ int trace_take_timer(void *root, const struct process *owner, const struct gpu_t
 	const char *name;
 	int error;
 
-	if (!window_meets(builder, slice.from_ns, slice.to_ns))
+	if (!window_takes(builder, slice.from_ns, slice.to_ns))
 		return 0;
-	builder_reach(builder, slice.from_ns);
 	if (arguments) {
 		operations_add(arguments, timer->track, timer->operations);
 		arguments_add_origin(builder, process, &timer->origin);
@@ -100,9 +99,8 @@ int trace_take_slice(void *root, const struct process *owner, const struct gpu_s
 	/* This tells which frames are bound by the GPU. */
 	int error = process->gpu.frames ? gpu_times_add(&process->gpu, gpu) : 0;
 
-	if (error || !window_meets(builder, slice.from_ns, slice.to_ns))
+	if (error || !window_takes(builder, slice.from_ns, slice.to_ns))
 		return error;
-	builder_reach(builder, slice.from_ns);
 	if (arguments_begin(builder))
 		activity_add(builder, process, gpu);
 	slice.name = trace_text_lasting(&builder->texts, activity_name(&gpu->activity));

@@ -23,7 +23,6 @@ static int frame_emit(struct trace_builder *builder, struct built_process *proce
 					       gpu_times_bound(&process->gpu, index) :
 					       BOUND_UNKNOWN;
 
-	builder_reach(builder, frame->from_ns);
 	if (arguments) {
 		source_add(builder, series->source, series->domain);
 		argument_add(arguments, ARGUMENT_INDEX, index);
@@ -54,7 +53,7 @@ static int series_emit(struct trace_builder *builder, struct built_process *proc
 	series_name(series, title + strlen(title));
 	for (size_t i = 0; !error && i < series->frames.count; i++) {
 		const struct frame *frame = &series->frames.items[i];
-		const int lane = window_meets(builder, frame->from_ns, frame->to_ns) ?
+		const int lane = window_takes(builder, frame->from_ns, frame->to_ns) ?
 					 lanes_take(used, frame->from_ns, frame->to_ns) :
 					 -E2BIG;
 
@@ -106,9 +105,8 @@ int trace_take_phase(void *root, const struct process *owner, const struct range
 	struct trace_builder *builder = process->builder;
 	int lane;
 
-	if (!window_meets(builder, range->from_ns, range->to_ns))
+	if (!window_takes(builder, range->from_ns, range->to_ns))
 		return 0;
-	builder_reach(builder, range->from_ns);
 	lane = range->nests ? 0 : lanes_take(&process->range_lanes, range->from_ns, range->to_ns);
 	if (lane < 0) {
 		builder->totals.anomalies[ANOMALY_TOO_DEEP]++;

@@ -37,6 +37,8 @@ int trace_take_state(struct trace_builder *builder, struct built_process *proces
 	const struct state_span *span = &item->state;
 	struct built_track *thread;
 
+	if (span->to_ns <= builder->totals.earliest_ns)
+		builder_reach(builder, span->from_ns);
 	if (!window_meets(builder, span->from_ns, span->to_ns))
 		return 0;
 	thread = thread_track(builder, process, item->tid);

@@ -63,7 +63,7 @@ static void a_name_too_deep_to_demangle_stays_as_it_is_and_spoils_no_other(void 
 {
 	struct demangler *demangler = demangler_new();
 	static char deep[60000] = "_Z1f";
-	char *plain;
+	char *plain, *batch[2 * DEMANGLE_BATCH_MAX];
 
 	memset(deep + 4, 'P', sizeof(deep) - 6);
 	deep[sizeof(deep) - 2] = 'i';
@@ -73,6 +73,14 @@ static void a_name_too_deep_to_demangle_stays_as_it_is_and_spoils_no_other(void 
 	plain = demangler_run(demangler, "_Z4axpyIfEvPT_i");
 	assert_string_equal(plain, "void axpy<float>(float*, int)");
 	free(plain);
+
+	demangler_run_batch(demangler, (const char *[]){ "_Z1av", deep, "_Z1bv" }, 3, batch);
+	demangler_run_batch(demangler, (const char *[]){ "_Z1cv", "_Z" }, 2, batch + 3);
+	for (int i = 0; i < 5; i++) {
+		assert_string_equal(batch[i],
+				    ((const char *[]){ "a()", deep, "b()", "c()", "_Z" })[i]);
+		free(batch[i]);
+	}
 	demangler_free(demangler);
 }
 
