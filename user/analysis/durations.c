@@ -20,6 +20,13 @@ static uint64_t middle_of(size_t bucket)
 	return ((bucket - (shift << STEP_BITS)) << shift) + ((1ULL << shift) >> 1);
 }
 
+static void bucket_settle(struct durations *durations)
+{
+	if (durations->owed)
+		durations->values.items[durations->owed - 1]++;
+	durations->owed = 0;
+}
+
 static int bucket_add(struct durations *durations, uint64_t nanos)
 {
 	const size_t bucket = bucket_of(nanos), count = durations->values.count;
@@ -30,7 +37,10 @@ static int bucket_add(struct durations *durations, uint64_t nanos)
 		memset(durations->values.items + count, 0, (bucket + 1 - count) * sizeof(uint64_t));
 		durations->values.count = bucket + 1;
 	}
-	durations->values.items[bucket]++;
+	/* With many processes a bucket is seldom in the cache, so it is counted one turn late. */
+	__builtin_prefetch(&durations->values.items[bucket], 1);
+	bucket_settle(durations);
+	durations->owed = bucket + 1;
 	return 0;
 }
 
@@ -64,6 +74,7 @@ uint64_t durations_percentile(struct durations *durations, unsigned int percent)
 		vector_sort(&durations->values, value_compare);
 		return durations->values.items[rank - 1];
 	}
+	bucket_settle(durations);
 	for (uint64_t seen = 0; (seen += durations->values.items[bucket]) < rank;)
 		bucket++;
 	return middle_of(bucket);
@@ -72,4 +83,5 @@ uint64_t durations_percentile(struct durations *durations, unsigned int percent)
 void durations_clear(struct durations *durations)
 {
 	vector_free(&durations->values);
+	durations->owed = 0;
 }

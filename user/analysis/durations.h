@@ -9,6 +9,7 @@
 struct durations {
 	uint64_t count;
 	VECTOR(uint64_t) values; /* the durations themselves, and later the buckets */
+	size_t owed;		 /* the bucket, plus 1, that lacks the last of them */
 };
 
 int durations_add(struct durations *durations, uint64_t nanos);

@@ -7,15 +7,6 @@ void order_clear(struct order *order)
 	vector_free(&order->scratch);
 }
 
-int order_add(struct order *order, const struct node *node)
-{
-	const int error = vector_push(&order->nodes, *node);
-
-	if (!error)
-		order->nodes.items[order_last(order)].first_edge = order->edges.count;
-	return error;
-}
-
 int order_depend(struct order *order, uint32_t node)
 {
 	return node == NO_NODE ? 0 : vector_push(&order->edges, node);

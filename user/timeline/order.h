@@ -44,7 +44,17 @@ struct order {
 void order_clear(struct order *order);
 
 /* Adds a copy of @node, as the last one. */
-int order_add(struct order *order, const struct node *node);
+static inline int order_add(struct order *order, const struct node *node)
+{
+	const int error = vector_reserve(&order->nodes, order->nodes.count + 1);
+
+	if (error)
+		return error;
+	order->nodes.items[order->nodes.count] = *node;
+	order->nodes.items[order->nodes.count++].first_edge = order->edges.count;
+	return 0;
+}
+
 /* Makes the last node depend on @node too, unless that is NO_NODE. */
 int order_depend(struct order *order, uint32_t node);
 
