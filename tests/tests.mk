@@ -1,6 +1,8 @@
 # `sudo make test` installs what is missing and runs everything. `make unit` needs no root.
 DEPS := $(or $(BPFTRACE_GPU_DEPS),/var/cache/bpftrace-gpu)
 PYTEST ?= /usr/bin/python3 -m pytest
+# The live tests mostly wait.
+PYTEST_JOBS ?= 3
 
 UNIT_SOURCES := $(shell find tests/unit -name '*.c' 2>/dev/null | sort)
 UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/%.o)
@@ -24,8 +26,8 @@ lint: $(SKELETON)
 unit: $(UNIT_TESTS)
 	$(Q)status=0; for test in $^; do $$test || status=1; done; exit $$status
 
-live: all simgpu
-	$(Q)$(PYTEST) $(PYTEST_FLAGS)
+live: all simgpu bench-programs
+	$(Q)$(PYTEST) --numprocesses=$(PYTEST_JOBS) --dist=loadfile $(PYTEST_FLAGS)
 
 $(UNIT_TESTS): %: %.o $(UNIT_SUPPORT) $(ARCHIVE)
 	$(call msg,LINK,$@)

@@ -4,9 +4,8 @@ import re
 import subprocess
 
 import nccl_job
-from harness import BUILD, NOBODY, REPO, Trace
+from harness import NOBODY, Trace
 from nccl_job import RANKS, assert_names_the_slow_rank
-from stage import C_FLAGS, PROGRAMS
 
 pytest_plugins = ["simulator", "machine", "cluster_node"]
 
@@ -54,7 +53,9 @@ def reductions_ns(node, check):
     return [trace.span_ns(call)[0] for call in calls], trace
 
 
-def test_open_mpi_ranks_merge_and_name_the_slow_one_also_when_a_clock_is_off(node, simulator, stage):
+def test_open_mpi_ranks_merge_and_name_the_slow_one_also_when_a_clock_is_off(
+    node, simulator, stage
+):
     captures = trace_job(node, simulator, "mpirun", "--oversubscribe", "-np", str(RANKS))
     said, report = merge(node, captures)
     assert "one clock" in said

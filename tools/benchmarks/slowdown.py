@@ -50,6 +50,11 @@ def slowdown(results: list[TracedRound]) -> str:
     return f"{mean_with_interval([result.percent_slower for result in results]):.2f}"
 
 
+def recorded_share(results: list[TracedRound]) -> float:
+    recorded = sum(recorded_calls(result.summary) for result in results)
+    return recorded / sum(result.actions for result in results)
+
+
 def training(bench: Bench) -> str:
     """Slowdown of a simulated training step"""
     cases = [
@@ -82,7 +87,7 @@ def budget(bench: Bench) -> str:
         [
             title,
             slowdown(results) if title.startswith("works") else "-",
-            f"{sum(recorded_calls(r.summary) for r in results) / sum(r.actions for r in results):.1%}",
+            f"{recorded_share(results):.1%}",
             ", ".join(f"{estimated_calls(r.summary) / r.actions - 1:+.1%}" for r in results),
         ]
         for title, results in cases.items()

@@ -199,15 +199,18 @@ int dictionary_place(struct dictionary *dictionary, const struct place *place,
 	const char **const texts[] = { &head, &copy.function, &copy.file, &copy.module };
 	struct kernel_name *name = NULL;
 	struct entry *entry;
-	int added = 0;
+	int added;
 
-	if (place->language == LANGUAGE_NATIVE)
-		added = name_get(dictionary, &dictionary->functions, place->function, &name) ?:
+	if (place->language == LANGUAGE_NATIVE) {
+		const int error =
+			name_get(dictionary, &dictionary->functions, place->function, &name) ?:
 				dictionary_settle(dictionary);
+
+		if (error)
+			return error;
+	}
 	snprintf(numbers, sizeof(numbers), "%u %u", place->language, place->line);
-	added = added ?:
-			entry_get_texts(dictionary, &dictionary->places, texts, ARRAY_SIZE(texts),
-					&entry);
+	added = entry_get_texts(dictionary, &dictionary->places, texts, ARRAY_SIZE(texts), &entry);
 	if (added < 0)
 		return added;
 	if (added) {
