@@ -117,7 +117,7 @@ static void live_processes(struct forge *forge, uint32_t n)
 
 static void ended_processes(struct forge *forge, uint32_t n)
 {
-	forge_process(forge, n % 2);
+	forge_process(forge, n + 2);
 	call(forge, FREE, .result = 0);
 	forge_check(capture_write_process_end(forge->writer, &forge->process, 0, false));
 }

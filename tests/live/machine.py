@@ -74,8 +74,9 @@ class Machine(Session):
         super().__init__(folder, logs)
         self.puppets = Puppets(self, stage)
         self.puppet_program = stage.build("puppet.c")
+        # The shell, unlike cat, reaps orphans.
         self._unshare = subprocess.Popen(
-            ["unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", "echo; exec cat"],
+            ["unshare", "--pid", "--kill-child", "--mount-proc", "sh", "-c", "echo; cat; :"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )

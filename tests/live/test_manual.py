@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from harness import BINARY, BUILD, PATIENCE_S, REPO
+from harness import BINARY, BUILD, PATIENCE_S, REPO, wait_until
 from kernels_service import with_cupti
 
 pytest_plugins = ["machine", "simulator"]
@@ -37,6 +37,7 @@ def shortened(example, cgroup):
         r"^sudo (-E )?|  #.*": "",
         r"\bPID\b": str(JOB_PID),
         r"--cgroup \S+": f"--cgroup {cgroup.folder}",
+        r"--metrics \S+": "--metrics gpu.prom",
         r" -d \w+": " -d 200ms",
         r"--from \S+": "--from 100ms",
         r"--to \S+": "--to 200ms",
@@ -83,7 +84,7 @@ def type_in(machine, simulator, cgroup, tmp_path_factory):
         script = f"set -o pipefail; {line}" if " | " in line else f"exec {line}"
         run = machine.start("-c", script, binary="bash", env=environment)
         if records and not re.search(r" (--|-d|doctor)( |$)", line):
-            run.wait_until_tracing()
+            wait_until(lambda: run.stdout or "Tracing " in run.stderr or run.process.poll(), "it")
             time.sleep(0.1)
             run.process.send_signal(signal.SIGINT)
         assert run.process.wait(PATIENCE_S) == 0, f"{example}\n{run.stderr}"

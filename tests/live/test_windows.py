@@ -44,7 +44,11 @@ def test_nothing_is_made_up_between_windows(session, simulator):
 
     made = number(r"made (\d+) calls", run.stdout)
     assert len(calls) < made * 0.6
-    assert made / 3 < number(r"Estimated calls in all: about ([\d,]+)", run.stdout) < made * 3
+    assert (
+        made / 3
+        < number(r"Estimated calls in all: (?:about|roughly) ([\d,]+)", run.stdout)
+        < made * 3
+    )
     assert "a second" not in run.stdout.split("Frames of")[1].splitlines()[0]
 
 

@@ -19,7 +19,9 @@ def recorded_calls(summary: str) -> int:
 def estimated_calls(summary: str) -> int:
     if "Traced in " not in summary:
         return recorded_calls(summary)
-    return _count(summary, r"Estimated calls in all: \D+([\d,]+)")
+    fewest = _count(summary, r"Estimated calls in all: \D+([\d,]+)")
+    most = _count(summary, r"Estimated calls in all: \D+(?:[\d,]+ to )?([\d,]+)")
+    return (fewest + most) // 2
 
 
 def lost_events(summary: str) -> int:

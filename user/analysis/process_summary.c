@@ -91,6 +91,7 @@ struct process_summary *process_summary_new(const struct process *from)
 	process->process.container = text_append(&texts, from->container);
 	process->process.host = text_append(&texts, from->host);
 	process->from_ns = process->earliest_ns = INT64_MAX;
+	process->windows.holds_start = !from->attached_ns;
 	return process;
 }
 
@@ -198,6 +199,11 @@ static int add_gap(struct process_summary *process, const struct capture_info *i
 	const struct window_totals totals = window_totals_of(process);
 
 	process->earliest_ns = MIN(process->earliest_ns, gap->from_ns);
+	if ((gap->flags & GAP_BETWEEN_WINDOWS) && !process->opening_calls) {
+		process->opening_calls = process->calls;
+		vector_for_each(total, &process->call_totals)
+			total->opening = total->count;
+	}
 	if (gap->flags & GAP_BETWEEN_WINDOWS)
 		return windows_add_gap(&process->windows, gap, &totals);
 	process->lost += gap->lost;
@@ -301,4 +307,16 @@ int process_summary_add_item(struct process_summary *process, const struct captu
 	default:
 		return 0;
 	}
+}
+
+double process_summary_estimate(const struct process_summary *process,
+				const struct call_total *total)
+{
+	/* The calls of start-up did not go on in the gaps. */
+	const bool skips = process->windows.holds_start && process->calls > process->opening_calls;
+	const double share = (double)(total->count - (skips ? total->opening : 0)) /
+			     (double)(process->calls - (skips ? process->opening_calls : 0));
+
+	return (double)total->count +
+	       share * (windows_estimate(&process->windows) - (double)process->calls);
 }

@@ -16,6 +16,7 @@
 struct call_total {
 	const struct call_kind *kind;
 	uint64_t count;
+	uint64_t opening; /* of those, the ones in the first of its sampling windows */
 	uint64_t total_ns;
 	uint64_t p50_ns;
 	uint64_t p99_ns;
@@ -47,6 +48,7 @@ struct process_summary {
 	int64_t to_ns;
 	int64_t earliest_ns; /* of anything on its timeline */
 	uint64_t calls;
+	uint64_t opening_calls;
 	uint64_t inner_calls;
 	uint64_t unfinished;
 	uint64_t lost;
@@ -89,3 +91,7 @@ int process_summary_add_timer(struct process_summary *process, const struct gpu_
 /* Any item but a CUDA call. After the process's end, its totals are sorted and whole. */
 int process_summary_add_item(struct process_summary *process, const struct capture_info *info,
 			     const struct item *item);
+
+/* How many such calls it made in all, if it was traced in windows. */
+double process_summary_estimate(const struct process_summary *process,
+				const struct call_total *total);

@@ -2,6 +2,9 @@
 
 /* Past this share of a window, a small error in the cost of a probe is a large one in the rate. */
 #define COST_SHARE_MAX 0.6
+/* The probes may cost a real program somewhat more than they did when they were measured. */
+#define SLOWING_MAX 1.25
+#define SLOWING_ERROR 0.15
 /* A last window that the end of the trace cut to less than this of the one before says little. */
 #define STUB_SHARE 0.25
 
@@ -63,7 +66,7 @@ static double slowing_find(const struct windows *windows, const struct capture_i
 	if (saving_ns <= 0)
 		return 0.5;
 	return MIN(MAX((sum.length_ns / sum.hits - sum.counted_ns / sum.counted) / saving_ns, 0),
-		   1);
+		   SLOWING_MAX);
 }
 
 static double rate_of(const struct window_tally *window, double slowing)
@@ -73,6 +76,23 @@ static double rate_of(const struct window_tally *window, double slowing)
 	return window->length_ns > 0 ? window->calls / (window->length_ns - held_ns) : 0;
 }
 
+/* The least and the most rate that the windows around it suggest for the gap after @index. */
+static void gap_rates(const struct windows *windows, size_t index, double slowing, double rates[2])
+{
+	const struct window_tally *window = &windows->closed.items[index];
+	const bool has_next =
+		index + 1 < windows->closed.count &&
+		(window[1].gap_ns > 0 || window[1].length_ns >= STUB_SHARE * window->length_ns);
+	const struct window_tally *next = window + has_next;
+	const double least = slowing * (1 - SLOWING_ERROR), most = slowing * (1 + SLOWING_ERROR);
+
+	rates[0] = rate_of(next, least);
+	/* A program's first window is slow for holding its start. */
+	if (index || !windows->holds_start)
+		rates[0] = MIN(rates[0], rate_of(window, least));
+	rates[1] = MAX(rate_of(window, most), rate_of(next, most));
+}
+
 int windows_finish(struct windows *windows, const struct capture_info *info, int64_t end_ns,
 		   const struct window_totals *totals)
 {
@@ -80,27 +100,28 @@ int windows_finish(struct windows *windows, const struct capture_info *info, int
 				  window_close(windows, end_ns, totals) :
 				  0;
 	const double slowing = slowing_find(windows, info);
-	double missed = 0, on_ns = 0, off_ns = 0;
+	double fewest = 0, most = 0, on_ns = 0, off_ns = 0;
 
 	for (size_t i = 0; i < windows->closed.count; i++) {
-		const struct window_tally *window = &windows->closed.items[i], *model = window;
+		const struct window_tally *window = &windows->closed.items[i];
+		double rates[2];
 
-		/* The next window says more: the first holds the program's start. */
-		if (i + 1 < windows->closed.count &&
-		    (window[1].gap_ns > 0 || window[1].length_ns >= STUB_SHARE * window->length_ns))
-			model++;
-		missed += rate_of(model, slowing) * window->gap_ns;
+		gap_rates(windows, i, slowing, rates);
+		fewest += rates[0] * window->gap_ns;
+		most += rates[1] * window->gap_ns;
 		windows->is_lower_bound |=
-			window->gap_ns > 0 &&
-			slowing * model->cost_ns > COST_SHARE_MAX * model->length_ns;
+			(window->gap_ns > 0 || i == 1) &&
+			MIN(slowing, 1) * window->cost_ns > COST_SHARE_MAX * window->length_ns;
 		windows->count += window->length_ns > 0;
 		on_ns += window->length_ns;
 		off_ns += window->gap_ns;
 	}
 	windows->on_ns = (int64_t)MIN(on_ns, (double)TIME_MAX);
 	windows->off_ns = (int64_t)MIN(off_ns, (double)TIME_MAX);
-	if (windows->closed.count && totals->calls)
-		windows->scale = 1 + MIN(missed, (double)TIME_MAX) / (double)totals->calls;
+	if (windows->closed.count && totals->calls) {
+		windows->fewest = (double)totals->calls + MIN(fewest, (double)TIME_MAX);
+		windows->most = (double)totals->calls + MIN(most, (double)TIME_MAX);
+	}
 	vector_free(&windows->closed);
 	return error;
 }

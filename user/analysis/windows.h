@@ -16,6 +16,7 @@ struct window_tally {
 
 /* All zeroes is an empty one. */
 struct windows {
+	bool holds_start; /* the process was traced from its start */
 	VECTOR(struct window_tally) closed;
 	int64_t from_ns;	    /* of the open one; 0 before the first call */
 	struct window_tally before; /* the process's totals as that began */
@@ -24,9 +25,15 @@ struct windows {
 	uint64_t count;
 	int64_t on_ns;
 	int64_t off_ns;
-	double scale;	     /* estimated calls for each one that was seen */
+	double fewest; /* calls in all, if each gap went at the slower of the windows around it */
+	double most;
 	bool is_lower_bound; /* the probes took so much of the windows that no estimate holds */
 };
+
+static inline double windows_estimate(const struct windows *windows)
+{
+	return (windows->fewest + windows->most) / 2;
+}
 
 /* The process's totals so far. */
 struct window_totals {

@@ -15,11 +15,13 @@
 #include "export/report_page.h"
 
 #define BRIEF_PROCESSES 16
+/* Estimates that are further apart than this are given as a range. */
+#define UNSTEADY 1.25
 
 /* To three digits, which is more than is known. */
-static struct short_text estimate_text(uint64_t seen, double scale)
+static struct short_text estimate_text(double count)
 {
-	const double count = (double)seen * scale, unit = pow(10, MAX(floor(log10(count)) - 2, 0));
+	const double unit = pow(10, MAX(floor(log10(count)) - 2, 0));
 
 	return text_count((uint64_t)(round(count / unit) * unit));
 }
@@ -35,21 +37,31 @@ static void windows_write(const struct report *report, const struct process_summ
 		text_count(windows->count).text, plural(windows->count),
 		text_duration((double)windows->on_ns).text,
 		text_duration((double)(windows->on_ns + windows->off_ns)).text);
-	if (windows->scale > 0)
-		fprintf(report->out, "  Estimated calls in all: %s %s\n",
-			windows->is_lower_bound ? "the probes slowed it too much to say, but over" :
-						  "about",
-			estimate_text(process->calls, windows->scale).text);
+	if (windows->most <= 0)
+		return;
+	fputs("  Estimated calls in all: ", report->out);
+	if (windows->is_lower_bound)
+		fprintf(report->out, "the probes slowed it too much to say, but likely over %s\n",
+			estimate_text(windows->fewest).text);
+	else if (windows->most > UNSTEADY * windows->fewest)
+		fprintf(report->out,
+			"roughly %s to %s, as the windows differ or the probes took much of them\n",
+			estimate_text(windows->fewest).text, estimate_text(windows->most).text);
+	else
+		fprintf(report->out, "about %s, if the gaps were like the windows\n",
+			estimate_text(windows_estimate(windows)).text);
 }
 
 static void calls_write(struct report *report, const struct process_summary *process)
 {
+	const struct windows *windows = &process->windows;
 	const size_t shown = report_rows(report, process->call_totals.count, BRIEF_ROWS);
-	const double scale = process->windows.is_lower_bound ? 0 : process->windows.scale;
+	const bool estimates = windows->most > 0 && !windows->is_lower_bound &&
+			       windows->most <= UNSTEADY * windows->fewest;
 
 	if (shown)
 		fprintf(report->out, "\n  %10s %11s %9s %9s  %sCall\n", "Total", "Count", "p50",
-			"p99", scale > 0 ? "Estimated in all  " : "");
+			"p99", estimates ? "Estimated in all  " : "");
 	for (size_t i = 0; i < shown; i++) {
 		const struct call_total *total = &process->call_totals.items[i];
 		const bool timed = total->durations.count;
@@ -58,8 +70,9 @@ static void calls_write(struct report *report, const struct process_summary *pro
 			text_duration((double)total->total_ns).text, text_count(total->count).text,
 			timed ? text_duration((double)total->p50_ns).text : "-",
 			timed ? text_duration((double)total->p99_ns).text : "-");
-		if (scale > 0)
-			fprintf(report->out, "%16s  ", estimate_text(total->count, scale).text);
+		if (estimates)
+			fprintf(report->out, "%16s  ",
+				estimate_text(process_summary_estimate(process, total)).text);
 		report_line(report, total->kind->name, SIZE_MAX);
 	}
 	report_rest(report, process->call_totals.count, shown);

@@ -121,8 +121,10 @@ static void windows_put(struct json_document *json, const struct process_summary
 	json_put_count(json, "count", windows->count);
 	json_put_signed(json, "on_ns", windows->on_ns);
 	json_put_signed(json, "off_ns", windows->off_ns);
-	json_put_known(json, "estimated_calls", windows->scale > 0,
-		       (int64_t)MIN((double)process->calls * windows->scale, (double)TIME_MAX));
+	json_put_known(json, "estimated_calls", windows->most > 0,
+		       (int64_t)windows_estimate(windows));
+	json_put_known(json, "fewest_calls", windows->most > 0, (int64_t)windows->fewest);
+	json_put_known(json, "most_calls", windows->most > 0, (int64_t)windows->most);
 	json_put_flag(json, "is_lower_bound", windows->is_lower_bound);
 	json_end(json);
 }

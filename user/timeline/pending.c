@@ -156,6 +156,7 @@ static int stream_forget(struct streams *streams, struct stream *stream, int64_t
 	if (stream->pending.track.kind == TRACK_STREAM) {
 		stream->context = NULL;
 		stream->blocking = false;
+		stream->forgotten_ns = stream->retired ? stream->forgotten_ns : time_ns;
 		stream->retired = true;
 	}
 	return error;

@@ -161,6 +161,7 @@ int streams_of_call(struct streams *streams, struct host_thread *thread, const s
 	const uint64_t handle = call_field(call, FIELD_STREAM);
 	const bool launches = call->kind->op == OP_LAUNCH && call_succeeded(call);
 	struct context *context = NULL;
+	int64_t unseen_ns;
 	int error = 0;
 
 	if (handle <= HANDLE_PER_THREAD)
@@ -178,10 +179,11 @@ int streams_of_call(struct streams *streams, struct host_thread *thread, const s
 		stream_bind(*stream, context);
 		return 0;
 	}
+	unseen_ns = MAX(streams->contexts.unseen_from_ns, *stream ? (*stream)->forgotten_ns : 0);
 	error = stream_begin(streams, handle, context, stream);
-	if (error || context || streams->contexts.unseen_from_ns == NOT_OPEN)
+	if (error || context || unseen_ns == NOT_OPEN)
 		return error;
-	return streams_add_unseen(streams, *stream, streams->contexts.unseen_from_ns);
+	return streams_add_unseen(streams, *stream, unseen_ns);
 }
 
 int streams_create(struct streams *streams, struct host_thread *thread, const struct call *call)

@@ -20,6 +20,7 @@ struct stream {
 	uint64_t legacy_awaited; /* the call of the last legacy node that it waited for */
 	const struct phase *seen_phase;
 	int64_t seen_from_ns; /* the first submission of the open span that we saw */
+	int64_t forgotten_ns; /* the start of the gap that retired it, or 0 */
 	uint64_t work_submitted;
 	uint64_t work_reported;
 	struct stream *next_of_thread;

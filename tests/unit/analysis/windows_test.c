@@ -29,7 +29,7 @@ static struct windows loop_trace(int64_t apart_ns, double slowing, double *error
 		assert_int_equal(windows_add_gap(&windows, &gap, &totals), 0);
 	}
 	assert_int_equal(windows_finish(&windows, &info, now_ns, &totals), 0);
-	*error = windows.scale * (double)traced / (double)made - 1;
+	*error = windows_estimate(&windows) / (double)(CYCLES * made) - 1;
 	return windows;
 }
 
@@ -54,11 +54,32 @@ static void a_loop_that_does_nothing_but_call_gets_only_a_lower_bound(void **sta
 	assert_true(error < 0);
 }
 
+static struct windows two_windows(bool holds_start, uint64_t first, uint64_t second)
+{
+	struct windows windows = { .holds_start = holds_start };
+	struct window_totals totals = { .calls = first, .first_ns = SECOND };
+	const struct gap gap = { .from_ns = 2 * SECOND, .to_ns = 12 * SECOND };
+
+	assert_int_equal(windows_add_gap(&windows, &gap, &totals), 0);
+	totals.calls += second;
+	assert_int_equal(windows_finish(&windows, &info, 13 * SECOND, &totals), 0);
+	return windows;
+}
+
+static void a_change_of_rate_gives_a_range_but_a_slow_start_does_not(void **state)
+{
+	assert_float_equal(two_windows(true, 1000, 10).fewest, 1110, 0.1);
+	assert_float_equal(two_windows(true, 1000, 10).most, 11010, 0.1);
+	assert_float_equal(two_windows(false, 10, 1000).fewest, 1110, 0.1);
+	assert_float_equal(two_windows(true, 10, 1000).fewest, 11010, 0.1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_estimate_allows_for_what_the_probes_held_up),
 		cmocka_unit_test(a_loop_that_does_nothing_but_call_gets_only_a_lower_bound),
+		cmocka_unit_test(a_change_of_rate_gives_a_range_but_a_slow_start_does_not),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
