@@ -3,6 +3,9 @@ DEPS := $(or $(BPFTRACE_GPU_DEPS),/var/cache/bpftrace-gpu)
 PYTEST ?= /usr/bin/python3 -m pytest
 # The live tests mostly wait.
 PYTEST_JOBS ?= 3
+ifeq ($(SANITIZE),1)
+PYTEST += -m 'not unsanitized'
+endif
 
 UNIT_SOURCES := $(shell find tests/unit -name '*.c' 2>/dev/null | sort)
 UNIT_OBJECTS := $(UNIT_SOURCES:%.c=$(BUILD)/%.o)
