@@ -55,8 +55,10 @@ static bool confine(void)
 	prctl(PR_SET_NAME, "inspector");
 	if (setrlimit(RLIMIT_CORE, &(struct rlimit){}))
 		return false;
+#ifndef __SANITIZE_ADDRESS__ /* whose shadow memory counts */
 	/* It fails only where the limit is lower already. */
 	setrlimit(RLIMIT_DATA, &(struct rlimit){ MEMORY_MAX, MEMORY_MAX });
+#endif
 	/* Root in a user namespace may have no other id to take. */
 	return geteuid() || setgroups(0, NULL) || setgid(NOBODY) || !setuid(NOBODY);
 }
