@@ -6,7 +6,7 @@
 #define MOMENTS_MIN 6
 #define QUARTERS 4
 #define FLOOR_STEPS 8
-/* With nothing but the clock to go by, anything shorter is a program setting itself up. */
+/* By the clock alone, anything shorter is a program setting itself up, or exiting. */
 #define CLOCK_SPAN_MIN_NS (250 * MILLISECOND)
 
 /* Counts of calls do not stretch when the machine is busy or the program waits. */
@@ -56,11 +56,20 @@ static bool accumulates(const struct growth_point *points, size_t count)
 	       (int64_t)(count - 1 - middle);
 }
 
+/* Whether it lasted less than the time that gaps cut off before it, and the quiet after it. */
+static bool is_passing(int64_t from_ns, int64_t to_ns, const struct progress *end)
+{
+	const int64_t cut_off_ns = MAX(MIN(end->resumed_ns, from_ns) - end->first_ns, 0);
+
+	return cut_off_ns + end->last_ns - to_ns > MAX(to_ns - from_ns, CLOCK_SPAN_MIN_NS);
+}
+
 bool growth_is_steady(const struct growth_point *points, size_t count, const struct progress *end)
 {
 	int64_t span_ns;
 
-	if (count < MOMENTS_MIN || !accumulates(points, count))
+	if (count < MOMENTS_MIN || !accumulates(points, count) ||
+	    is_passing(points->time_ns, points[count - 1].time_ns, end))
 		return false;
 	span_ns = points[count - 1].time_ns - points->time_ns;
 	/* A model's layers may each be filled by a kernel, but in little of the time. */
@@ -89,7 +98,8 @@ void floors_halve(struct floors *floors)
 	floors->shift++;
 }
 
-bool floors_rise(const struct floors *floors, struct floor *first, struct floor *last)
+bool floors_rise(const struct floors *floors, const struct progress *end, struct floor *first,
+		 struct floor *last)
 {
 	const size_t runs = floors->launches >> floors->shift;
 
@@ -104,5 +114,5 @@ bool floors_rise(const struct floors *floors, struct floor *first, struct floor 
 			return false;
 		*last = next;
 	}
-	return true;
+	return last->time_ns - first->time_ns > (end->last_ns - end->first_launch_ns) / 2;
 }

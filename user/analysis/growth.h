@@ -7,12 +7,13 @@
 
 #define FLOORS_MAX 32
 
-/* How far a process had come since its record was last broken. All zeroes is the start. */
+/* How far a process had come. All zeroes is the start. */
 struct progress {
 	uint64_t launches;
 	uint64_t frees;
 	int64_t first_ns;
-	int64_t last_ns;
+	int64_t last_ns;    /* of its last call, or its end */
+	int64_t resumed_ns; /* the end of the last gap that may have hidden a free */
 	int64_t first_launch_ns;
 	int64_t last_launch_ns;
 };
@@ -51,5 +52,6 @@ static inline void floors_add_launch(struct floors *floors, uint64_t bytes, int6
 		*run = (struct floor){ bytes, time_ns };
 }
 
-/* If they rise all along, gives the first and the last. */
-bool floors_rise(const struct floors *floors, struct floor *first, struct floor *last);
+/* If they rise all along, for half of the time or more, gives the first and the last. */
+bool floors_rise(const struct floors *floors, const struct progress *end, struct floor *first,
+		 struct floor *last);

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-/* Of those that resets and gaps have ended; all that are live at the end are kept. */
+/* Of those that resets have ended; all that are live at the end are kept. */
 #define SURVIVORS_MAX BLOCKS_MAX
 /* Of one size and with no stack, this many make a site of their own. */
 #define ALIKE_MIN 6
@@ -66,6 +66,7 @@ static int on_begin(void *context, struct block *block, uint32_t tid, const stru
 
 static int survivor_keep(struct memory_use *use, struct survivor *survivor, enum block_fate fate)
 {
+	use->progress.resumed_ns = use->allocations.since_ns;
 	if (!use->has_ended_some && vector_push(&use->endings, use->progress))
 		return -ENOMEM;
 	use->has_ended_some = true;
@@ -84,7 +85,9 @@ static void on_end(void *context, const struct block *block, enum block_fate fat
 	}
 	if (!block->tag)
 		return;
-	if (fate == FATE_FREED || (fate != FATE_LIVE && use->survivors.count >= SURVIVORS_MAX)) {
+	/* What may have been freed unseen is no evidence of a leak. */
+	if (fate == FATE_FREED || fate == FATE_FORGOTTEN ||
+	    (fate == FATE_RESET && use->survivors.count >= SURVIVORS_MAX)) {
 		survivor_free(use, block->tag);
 	} else if (survivor_keep(use, block->tag, fate)) {
 		survivor_free(use, block->tag);
@@ -280,19 +283,16 @@ static int sites_find(struct memory_use *use)
 	return error;
 }
 
-static void stretch_end(struct memory_use *use)
+static int process_end(struct memory_use *use, int64_t end_ns)
 {
-	struct floor from, to;
+	const struct allocations *allocations = &use->allocations;
 
-	if (use->allocations.earlier_frees <= EARLIER_FREES_MAX &&
-	    floors_rise(&use->floors, &from, &to) &&
-	    to.bytes - from.bytes > use->grew_to.bytes - use->grew_from.bytes) {
-		use->has_grown = true;
-		use->grew_from = from;
-		use->grew_to = to;
-	}
-	use->progress = (struct progress){};
-	use->floors.launches = use->floors.shift = 0;
+	use->progress.last_ns = MAX(use->progress.last_ns, end_ns);
+	allocations_finish(&use->allocations);
+	use->has_grown = allocations->record != MEMORY_BROKEN &&
+			 allocations->earlier_frees <= EARLIER_FREES_MAX &&
+			 floors_rise(&use->floors, &use->progress, &use->grew_from, &use->grew_to);
+	return sites_find(use);
 }
 
 static int stack_take(struct memory_use *use, uint32_t tid, const struct sample *sample)
@@ -314,8 +314,6 @@ static int stack_take(struct memory_use *use, uint32_t tid, const struct sample 
 
 int memory_use_observe(struct memory_use *use, const struct item *item)
 {
-	int error;
-
 	if (item->type == ITEM_SAMPLE)
 		return item->sample.cause == SAMPLE_CALL ?
 			       stack_take(use, item->tid, &item->sample) :
@@ -323,15 +321,9 @@ int memory_use_observe(struct memory_use *use, const struct item *item)
 	use->has_ended_some = false;
 	if (item->type == ITEM_PROCESS)
 		use->allocations.sink = (struct block_sink){ on_begin, on_end, use };
-	if (item->type == ITEM_PROCESS_END) {
-		allocations_finish(&use->allocations);
-		stretch_end(use);
-		return sites_find(use);
-	}
-	error = allocations_observe(&use->allocations, item);
-	if (item->type == ITEM_GAP && gap_hides_memory(&item->gap))
-		stretch_end(use);
-	return error ?: use->error;
+	if (item->type == ITEM_PROCESS_END)
+		return process_end(use, item->end_ns);
+	return allocations_observe(&use->allocations, item) ?: use->error;
 }
 
 static void leak_explain(struct finding *finding, const struct memory_site *site)
@@ -345,7 +337,7 @@ static void leak_explain(struct finding *finding, const struct memory_site *site
 	finding_explain(finding, " were made steadily over %s and not freed",
 			text_duration((double)site->leak_ns).text);
 	if (site->live.count < site->leaked.count)
-		finding_explain(finding, " before a reset or a gap in the record");
+		finding_explain(finding, " before a reset");
 	if (site->leaked.bytes)
 		finding_explain(finding, ": %s memory grows by %s a second",
 				site->kind == MEMORY_PINNED ? "pinned host" : "GPU",

@@ -20,8 +20,7 @@ struct memory_site {
 	uint64_t matched;	   /* had no stack, and are here by their call and size */
 	uint64_t each_bytes;	   /* 0 unless all have one size */
 
-	/* Its longest run of steady growth, which a reset or a gap may have ended; or all zeroes.
-	 */
+	/* Its longest run of steady growth, which a reset may have ended; or all zeroes. */
 	struct memory_amount leaked;
 	int64_t leak_ns;
 	double leak_bytes_per_second;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/own_frame.h"
+#include "base/clock.h"
 #include "base/text.h"
 
 #define BRIEF_SITES 5
@@ -64,7 +65,7 @@ static void site_write(struct report *report, const struct memory_site *site)
 		fputs(" (no stack)", report->out);
 	if (site->matched)
 		fprintf(report->out, ", %s of them by their size", text_count(site->matched).text);
-	fputs(site->live.count ? "\n" : ", until a reset or a gap\n", report->out);
+	fputs(site->live.count ? "\n" : ", until a reset\n", report->out);
 }
 
 static void sites_write(struct report *report, const struct memory_use *use)
@@ -86,15 +87,22 @@ static void amount_write(FILE *out, const char *what, const struct memory_amount
 			text_count(amount->count).text, plural(amount->count));
 }
 
+/* As a rate: the floors leave out what each step frees again, so they match no figure above. */
+static void growth_write(FILE *out, const struct floor *from, const struct floor *to)
+{
+	const double nanos = (double)MAX(to->time_ns - from->time_ns, 1);
+	const double rate = (double)(to->bytes - from->bytes) * SECOND / nanos;
+
+	fprintf(out, "  GPU memory in use grew steadily, by %s a second for %s\n",
+		text_bytes((uint64_t)MIN(rate, 1e19)).text, text_duration(nanos).text);
+}
+
 static void caveats_write(FILE *out, const struct memory_use *use)
 {
 	const struct allocations *allocations = &use->allocations;
 
 	if (use->has_grown)
-		fprintf(out, "  GPU memory in use grew steadily, from %s to %s in %s\n",
-			text_bytes(use->grew_from.bytes).text, text_bytes(use->grew_to.bytes).text,
-			text_duration((double)(use->grew_to.time_ns - use->grew_from.time_ns))
-				.text);
+		growth_write(out, &use->grew_from, &use->grew_to);
 	amount_write(out, "Freed only with their device or context", &use->left[FATE_RESET]);
 	amount_write(out, "May have been freed where we could not see", &use->left[FATE_FORGOTTEN]);
 	if (allocations->unsized)

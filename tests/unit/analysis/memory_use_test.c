@@ -267,18 +267,40 @@ static void allocations_with_no_stack_join_the_only_site_of_their_size(void **st
 	}
 }
 
-static void a_leak_is_found_though_a_reset_or_a_gap_ends_it(void **state)
+static void a_leak_is_found_though_a_reset_ends_it(void **state)
 {
-	for (int resets = 0; resets <= 1; resets++) {
+	begin(false);
+	leak(20, &in_step);
+	call(cudaDeviceReset);
+	job.now_ns += SECOND;
+	assert_int_equal(end(), 1);
+	assert_int_equal(job.use.sites.items[0].live.count, 0);
+	assert_int_equal(job.use.sites.items[0].leaked.bytes, 20 * MIB);
+}
+
+static void a_leak_is_found_after_an_early_loss(void **state)
+{
+	begin(false);
+	leak(300, &in_step);
+	lose(GAP_HIDES_WORK);
+	leak(700, &in_step);
+	assert_int_equal(end(), 1);
+	assert_int_equal(job.use.sites.items[0].leaked.count, 700);
+}
+
+static void what_one_sampled_window_leaves_is_no_leak(void **state)
+{
+	for (int ends_in_gap = 0; ends_in_gap <= 1; ends_in_gap++) {
 		begin(false);
-		leak(20, &in_step);
-		if (resets)
-			call(cudaDeviceReset);
-		else
-			lose(GAP_HIDES_WORK);
-		assert_int_equal(end(), 1);
-		assert_int_equal(job.use.sites.items[0].live.count, 0);
-		assert_int_equal(job.use.sites.items[0].leaked.bytes, 20 * MIB);
+		for (int window = 0; window < 2; window++) {
+			leak(100, &in_step);
+			if (window && !ends_in_gap)
+				break;
+			job.now_ns += 200 * MILLISECOND;
+			lose(GAP_HIDES_WORK | GAP_BETWEEN_WINDOWS);
+		}
+		assert_int_equal(end(), 0);
+		assert_false(job.use.has_grown);
 	}
 }
 
@@ -323,6 +345,21 @@ static void a_model_that_is_allocated_once_is_no_leak(void **state)
 			compute();
 		assert_int_equal(end(), 0);
 		assert_int_equal(job.use.sites.items[0].live.count, LAYERS);
+	}
+}
+
+static void a_load_before_a_quiet_run_is_neither_a_leak_nor_growth(void **state)
+{
+	for (int requests = 0; requests <= 8; requests += 8) {
+		begin(false);
+		model_load(&in_load, true);
+		for (int i = 0; i < 8; i++) {
+			job.now_ns += 250 * MILLISECOND;
+			if (i < requests)
+				compute();
+		}
+		assert_int_equal(end(), 0);
+		assert_false(job.use.has_grown);
 	}
 }
 
@@ -406,10 +443,13 @@ int main(void)
 		cmocka_unit_test(nothing_from_before_a_gap_is_called_live),
 		cmocka_unit_test(a_leak_is_found_with_its_site_and_size),
 		cmocka_unit_test(allocations_with_no_stack_join_the_only_site_of_their_size),
-		cmocka_unit_test(a_leak_is_found_though_a_reset_or_a_gap_ends_it),
+		cmocka_unit_test(a_leak_is_found_though_a_reset_ends_it),
+		cmocka_unit_test(a_leak_is_found_after_an_early_loss),
+		cmocka_unit_test(what_one_sampled_window_leaves_is_no_leak),
 		cmocka_unit_test(a_leak_is_found_in_a_program_that_launches_nothing),
 		cmocka_unit_test(a_stack_may_come_before_its_call_or_after_its_free),
 		cmocka_unit_test(a_model_that_is_allocated_once_is_no_leak),
+		cmocka_unit_test(a_load_before_a_quiet_run_is_neither_a_leak_nor_growth),
 		cmocka_unit_test(a_cache_that_warms_up_is_no_leak),
 		cmocka_unit_test(a_queue_is_no_leak_even_if_it_is_longer_than_the_trace),
 		cmocka_unit_test(a_buffer_that_is_replaced_by_a_larger_one_is_growth),
