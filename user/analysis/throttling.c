@@ -7,7 +7,7 @@
 #include "analysis/summary.h"
 #include "base/text.h"
 
-/* A busy GPU touches its power limit all the time, at next to no cost. */
+/* A busy GPU touches its limits all the time, at next to no cost. */
 #define TIME_SHARE_MIN 0.1
 #define CLOCK_DROP_MIN 0.05
 
@@ -65,6 +65,11 @@ void throttling_clear(struct throttling *throttling)
 {
 	table_clear(&throttling->by_counter, NULL);
 	table_clear(&throttling->devices, free);
+}
+
+static uint64_t host_key(const struct counter *counter)
+{
+	return text_hash(counter->host, 1);
 }
 
 static uint64_t device_key(const struct counter *counter)
@@ -144,8 +149,24 @@ static int uses_find(const struct summary *summary, struct table *uses)
 			/* The trace's own counters go by CUDA's numbers. */
 			if (!error && counter->device[0] && strcmp(counter->source, "trace") != 0)
 				error = table_put(uses, device_key(counter), uses) ?:
-						table_put(uses, text_hash(counter->host, 1), uses);
+						table_put(uses, host_key(counter), uses);
 		}
+	}
+	return error;
+}
+
+/* By host: its only device, or @throttling if it has several. */
+static int hosts_find(struct throttling *throttling, struct table *hosts)
+{
+	int error = 0;
+
+	table_for_each(entry, &throttling->devices) {
+		struct device *device = entry->value;
+		const uint64_t key = host_key(device->counter);
+
+		error = error ?:
+				table_put(hosts, key,
+					  table_get(hosts, key) ? (void *)throttling : device);
 	}
 	return error;
 }
@@ -162,7 +183,8 @@ static enum signal cause_find(const struct device *device)
 	return main;
 }
 
-static int device_judge(const struct device *device, bool is_used, finding_list *findings)
+static int device_judge(const struct device *device, bool is_used, bool is_alone,
+			finding_list *findings)
 {
 	const struct counter *counter = device->counter;
 	const enum signal cause = cause_find(device);
@@ -174,21 +196,23 @@ static int device_judge(const struct device *device, bool is_used, finding_list 
 				   .of_ns = device->known_ns,
 				   .remedy = causes[cause].remedy };
 
-	if (share < TIME_SHARE_MIN || (cause == BY_POWER && has_max && drop < CLOCK_DROP_MIN))
+	if (share < TIME_SHARE_MIN || (has_max && drop < CLOCK_DROP_MIN))
 		return 0;
 	finding_explain(&finding, "%s%s%s was held back by %s for %s, %.0f%% of the time.",
 			counter->device, counter->host[0] ? " on " : "", counter->host,
 			causes[cause].name, text_duration((double)device->cause_ns[cause]).text,
 			100.0 * (double)device->cause_ns[cause] / (double)device->known_ns);
-	if (drop >= CLOCK_DROP_MIN) {
+	/* One GPU of several may be another job's, so its loss is not put down to ours. */
+	if (drop >= CLOCK_DROP_MIN && (is_used || is_alone)) {
 		/* Work that waits for memory loses less than its share of the clock. */
 		finding.basis = has_max ? LOSS_AT_MOST : LOSS_ESTIMATED;
 		finding.lost_ns = (int64_t)(device->busy_ns * fmin(drop, 1));
+	}
+	if (drop >= CLOCK_DROP_MIN)
 		finding_explain(&finding, " Its clock was then %.0f MHz, against %.0f MHz at best.",
 				clock, device->best_clock);
-	} else if (!isnan(clock)) {
+	else if (!isnan(clock))
 		finding_explain(&finding, " Its clock was then %.0f MHz.", clock);
-	}
 	if (!is_used)
 		finding_explain(&finding, " Whether the traced processes use it is not known.");
 	return findings_offer(findings, &finding);
@@ -196,17 +220,20 @@ static int device_judge(const struct device *device, bool is_used, finding_list 
 
 int throttling_findings_offer(struct summary *summary, int64_t from_ns, int64_t to_ns)
 {
-	struct table uses = {};
-	int error = uses_find(summary, &uses);
+	struct table uses = {}, hosts = {};
+	int error = uses_find(summary, &uses) ?: hosts_find(&summary->throttling, &hosts);
 
 	table_for_each(entry, &summary->throttling.devices) {
 		struct device *device = entry->value;
 		const bool is_used = table_get(&uses, entry->key);
+		const uint64_t host = host_key(device->counter);
 
 		device_settle(device, from_ns, to_ns);
-		if (!error && (is_used || !table_get(&uses, text_hash(device->counter->host, 1))))
-			error = device_judge(device, is_used, &summary->findings);
+		if (!error && (is_used || !table_get(&uses, host)))
+			error = device_judge(device, is_used, table_get(&hosts, host) == device,
+					     &summary->findings);
 	}
 	table_clear(&uses, NULL);
+	table_clear(&hosts, NULL);
 	return error;
 }

@@ -14,6 +14,7 @@ enum {
 	POWER,
 	HEAT,
 	HARDWARE,
+	OTHER_HEAT,
 	USED_HERE,
 	USED_ELSEWHERE
 };
@@ -30,6 +31,7 @@ static struct counter counters[] = {
 	COUNTER(POWER, "gpu.throttle.power", "GPU 0"),
 	COUNTER(HEAT, "gpu.throttle.thermal", "GPU 0"),
 	COUNTER(HARDWARE, "gpu.throttle.hardware", "GPU 0"),
+	COUNTER(OTHER_HEAT, "gpu.throttle.thermal", "GPU 1"),
 	COUNTER(USED_HERE, "process.gpu_memory", "GPU 0"),
 	COUNTER(USED_ELSEWHERE, "process.gpu_memory", "GPU 1"),
 };
@@ -150,11 +152,30 @@ static void throttling_that_is_brief_slight_idle_or_of_another_job_is_no_finding
 			    .remedy);
 	assert_null(finding_of(STEPS(AT_FULL_SPEED, { 2, CLOCK, 1950, 0 }, { 2, POWER, 100, 0 }))
 			    .remedy);
-	assert_null(
-		finding_of(STEPS(AT_FULL_SPEED, { 1, BUSY, 0, 0 }, { 2, HEAT, 100, 0 })).remedy);
-	assert_null(
-		finding_of(STEPS(AT_FULL_SPEED, { 0, USED_ELSEWHERE, 1, 0 }, { 2, HEAT, 100, 0 }))
-			.remedy);
+	assert_null(finding_of(STEPS(AT_FULL_SPEED, { 1, BUSY, 0, 0 }, { 2, CLOCK, 900, 0 },
+				     { 2, HEAT, 100, 0 }))
+			    .remedy);
+	assert_null(finding_of(STEPS(AT_FULL_SPEED, { 0, USED_ELSEWHERE, 1, 0 },
+				     { 2, CLOCK, 900, 0 }, { 2, HEAT, 100, 0 }))
+			    .remedy);
+}
+
+static void heat_that_leaves_the_clock_at_its_highest_is_no_finding(void **state)
+{
+	assert_null(finding_of(STEPS(AT_FULL_SPEED, { 0, HEAT, 100, 0 })).remedy);
+}
+
+static void a_gpu_that_may_be_anothers_costs_us_time_only_if_it_is_the_only_one(void **state)
+{
+	const struct finding alone =
+		finding_of(STEPS(AT_FULL_SPEED, { 0, CLOCK, 1000, 0 }, { 0, HEAT, 100, 0 }));
+	const struct finding of_two =
+		finding_of(STEPS(AT_FULL_SPEED, { 0, CLOCK, 1000, 0 }, { 0, HEAT, 100, 0 },
+				 { 0, OTHER_HEAT, 0, 0 }));
+
+	assert_int_equal(alone.basis, LOSS_AT_MOST);
+	assert_int_equal(of_two.basis, LOSS_NONE);
+	assert_non_null(strstr(of_two.evidence, "against 2000 MHz at best. Whether the traced"));
 }
 
 static void what_is_unknown_of_a_throttled_gpu_is_said_and_not_guessed(void **state)
@@ -179,6 +200,9 @@ int main(void)
 		cmocka_unit_test(a_hot_gpu_loses_at_most_its_busy_time_by_the_drop_in_its_clock),
 		cmocka_unit_test(
 			throttling_that_is_brief_slight_idle_or_of_another_job_is_no_finding),
+		cmocka_unit_test(heat_that_leaves_the_clock_at_its_highest_is_no_finding),
+		cmocka_unit_test(
+			a_gpu_that_may_be_anothers_costs_us_time_only_if_it_is_the_only_one),
 		cmocka_unit_test(what_is_unknown_of_a_throttled_gpu_is_said_and_not_guessed),
 	};
 
