@@ -179,7 +179,7 @@ static int kernel_count(struct pulse *pulse, const struct kernel_name *kernel)
 	return 0;
 }
 
-int pulse_add_call(struct pulse *pulse, const struct call *call)
+int pulse_add_call(struct pulse *pulse, uint32_t tid, const struct call *call)
 {
 	const enum call_class class = class_of(call);
 
@@ -188,7 +188,8 @@ int pulse_add_call(struct pulse *pulse, const struct call *call)
 	if (!(call->flags & CALL_UNFINISHED))
 		histogram_add(&pulse->latencies[class], call_bounds_ns,
 			      call->end_ns - call->start_ns);
-	if (call->kernel && kernel_count(pulse, call->kernel))
+	if (call->kernel && tally_is_work(pulse->tally, tid, call) &&
+	    kernel_count(pulse, call->kernel))
 		return -ENOMEM;
 	return call_blocks(call) ? wait_add(pulse, call->start_ns, call->end_ns) : 0;
 }

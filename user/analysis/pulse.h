@@ -11,7 +11,7 @@ struct pulse *pulse_new(const struct tally *tally, const struct capture_info *in
 			int64_t from_ns);
 void pulse_free(struct pulse *pulse);
 
-int pulse_add_call(struct pulse *pulse, const struct call *call);
+int pulse_add_call(struct pulse *pulse, uint32_t tid, const struct call *call);
 /* For one that is still running, and will be added when it returns. */
 void pulse_add_open_call(struct pulse *pulse, const struct call *call);
 void pulse_add_frame(struct pulse *pulse, const struct range *frame);

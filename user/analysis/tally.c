@@ -4,6 +4,45 @@
 
 #include "base/clock.h"
 
+/* Of the default streams, whose handles end here, only a thread's own can be captured. */
+#define DEFAULT_STREAM_MAX 2
+
+static uint64_t stream_key(uint32_t tid, const struct call *call)
+{
+	const uint64_t stream = call_field(call, FIELD_STREAM);
+
+	return stream > DEFAULT_STREAM_MAX ? stream : ~(uint64_t)tid;
+}
+
+/* Its place among the captures, or their count. */
+static unsigned int capture_find(const struct tally *tally, uint64_t key)
+{
+	unsigned int at = 0;
+
+	while (at < tally->capture_count && tally->captures[at] != key)
+		at++;
+	return at;
+}
+
+bool tally_is_captured(const struct tally *tally, uint32_t tid, const struct call *call)
+{
+	return call_has(call, FIELD_STREAM) &&
+	       capture_find(tally, stream_key(tid, call)) < tally->capture_count;
+}
+
+void tally_follow_captures(struct tally *tally, uint32_t tid, const struct call *call)
+{
+	const uint64_t key = stream_key(tid, call);
+	const unsigned int at = capture_find(tally, key);
+
+	/* A capture that has gone wrong ends with an error, but ends. */
+	if (call->kind->op != OP_CAPTURE_BEGIN && at < tally->capture_count)
+		tally->captures[at] = tally->captures[--tally->capture_count];
+	else if (call->kind->op == OP_CAPTURE_BEGIN && !call->result &&
+		 at == tally->capture_count && at < TALLY_CAPTURES_MAX)
+		tally->captures[tally->capture_count++] = key;
+}
+
 int tally_observe(struct tally *tally, const struct item *item)
 {
 	const struct gap *gap = &item->gap;
@@ -13,6 +52,7 @@ int tally_observe(struct tally *tally, const struct item *item)
 		tally->counts.unseen_ns +=
 			MAX(gap->to_ns - MAX(gap->from_ns, tally->unseen_until_ns), 0);
 		tally->unseen_until_ns = MAX(tally->unseen_until_ns, gap->to_ns);
+		tally->capture_count = 0; /* their ends may be in it */
 	}
 	return allocations_observe(&tally->allocations, item);
 }

@@ -3,6 +3,10 @@
 
 #include "timeline/allocations.h"
 
+/* Streams that are captured into graphs at once. The calls on any more count as work. */
+#define TALLY_CAPTURES_MAX 16
+
+/* Launches and copies leave out those that failed, or were only captured into a graph. */
 struct tally_counts {
 	uint64_t launches;		  /* calls, of kernels and graphs */
 	uint64_t copied[DIRECTION_COUNT]; /* bytes */
@@ -18,7 +22,19 @@ struct tally {
 	int64_t unseen_until_ns;
 	int64_t first_ns; /* the start of its first call; 0 until then */
 	bool has_returns; /* else the probes are on entries alone */
+	unsigned int capture_count;
+	uint64_t captures[TALLY_CAPTURES_MAX];
 };
+
+/* The slow halves of the next two. */
+bool tally_is_captured(const struct tally *tally, uint32_t tid, const struct call *call);
+void tally_follow_captures(struct tally *tally, uint32_t tid, const struct call *call);
+
+/* Whether a launch or a copy gave the GPU something to do. */
+static inline bool tally_is_work(const struct tally *tally, uint32_t tid, const struct call *call)
+{
+	return !call->result && !(tally->capture_count && tally_is_captured(tally, tid, call));
+}
 
 static inline int tally_add_call(struct tally *tally, uint32_t tid, const struct call *call)
 {
@@ -26,11 +42,14 @@ static inline int tally_add_call(struct tally *tally, uint32_t tid, const struct
 
 	tally->first_ns = tally->first_ns ?: call->start_ns;
 	tally->has_returns |= !(call->flags & CALL_UNFINISHED);
-	tally->counts.launches += op == OP_LAUNCH || op == OP_GRAPH_LAUNCH;
-	if (op == OP_COPY && !call->result) {
+	if (op == OP_LAUNCH || op == OP_GRAPH_LAUNCH) {
+		tally->counts.launches += tally_is_work(tally, tid, call);
+	} else if (op == OP_COPY && tally_is_work(tally, tid, call)) {
 		tally->counts.copied[call_field(call, FIELD_DIRECTION)] +=
 			call_field(call, FIELD_BYTES);
 		tally->counts.unsized_copies += !call_has(call, FIELD_BYTES);
+	} else if (op >= OP_STREAM_DESTROY && op <= OP_CAPTURE_END) {
+		tally_follow_captures(tally, tid, call);
 	}
 	return allocations_heed(call) ? allocations_add_call(&tally->allocations, tid, call) : 0;
 }

@@ -121,12 +121,12 @@ static int target_tally_begin(struct tallies *tallies, struct target *target)
 static int call_watch(struct tallies *tallies, struct target *target, uint32_t tid,
 		      const struct call *call)
 {
-	return pulse_add_call(target->tally->pulse, call) ?:
-							    frame_finder_observe(tallies->frames,
-										 &(struct item){ .type = call_item_type(call),
-												 .process = &target->process,
-												 .tid = tid,
-												 .call = *call });
+	return pulse_add_call(target->tally->pulse, tid, call) ?:
+								 frame_finder_observe(tallies->frames,
+										      &(struct item){ .type = call_item_type(call),
+												      .process = &target->process,
+												      .tid = tid,
+												      .call = *call });
 }
 
 int tallies_add_call(struct tallies *tallies, struct target *target, const struct thread *thread,

@@ -1,7 +1,7 @@
 #include "counters/source_trace.h"
 
 const struct public_counter trace_counters[TRACE_COUNTER_COUNT] = {
-	{ "cuda.launch_rate", "/s", NULL, "Calls that launch a kernel or a graph", true },
+	{ "cuda.launch_rate", "/s", NULL, "Calls that launched a kernel or a graph", true },
 	{ "cuda.copy_bandwidth", "B/s", NULL, "Bytes that copies were asked to move", true },
 	{ "cuda.copy_bandwidth.htod", "B/s", NULL, "Those from the host to a device", false },
 	{ "cuda.copy_bandwidth.dtoh", "B/s", NULL, "Those from a device to the host", false },
