@@ -114,6 +114,7 @@ def test_a_folder_that_vanishes_is_reported_and_the_trace_goes_on(session, puppe
     once_it_has(session.folder / "out/m.prom", "tracing 1")
     (session.folder / "out").rename(session.folder / "gone")
     wait_until(lambda: "out of date" in run.stderr, "the message")
+    assert "write to with --metrics" in run.stderr
     puppet.call(FREE, 1)
     assert stop(run).freed() == [1]
 
@@ -122,7 +123,9 @@ def test_only_our_own_metrics_are_replaced_unasked(session):
     require_root()
     (session.folder / "theirs.prom").write_text("up 1\n")
     for name, cause in [("theirs.prom", "exists"), ("m.txt", r"\.prom"), ("no/m.prom", "No such")]:
-        session.run("--metrics", name, "--", "true", status=1).assert_says(cause, "--metrics")
+        run = session.run("--metrics", name, "--", "true", status=1)
+        run.assert_says(cause, "--metrics")
+        assert "with -o" not in run.stderr
     assert session.files() == ["theirs.prom"]
     assert (session.folder / "theirs.prom").read_text() == "up 1\n"
     for _ in range(2):

@@ -27,6 +27,7 @@
 struct output_file {
 	int folder;
 	int descriptor;
+	const char *option; /* with which the user named it */
 	bool replace;
 	bool is_named; /* it has its temporary name */
 	char temporary[40];
@@ -102,15 +103,15 @@ int as_sudo_caller(int (*work)(void *context), void *context)
 static int refuse_existing(const struct output_file *file)
 {
 	return log_error(-EEXIST,
-			 "%s already exists.\nChoose another name with -o, or replace it with -f.",
-			 file->path);
+			 "%s already exists.\nChoose another name with %s, or replace it with -f.",
+			 file->path, file->option);
 }
 
 static int refuse_unwritable(const struct output_file *file, int error)
 {
 	return log_error(-error,
-			 "cannot write %s: %s.\nChoose a folder that you can write to with -o.",
-			 file->path, strerror(error));
+			 "cannot write %s: %s.\nChoose a folder that you can write to with %s.",
+			 file->path, strerror(error), file->option);
 }
 
 static int output_file_open(struct output_file *file)
@@ -131,8 +132,8 @@ static int output_file_open(struct output_file *file)
 		if (!S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode))
 			return log_error(
 				-EEXIST,
-				"%s exists and is not a file.\nChoose another name with -o.",
-				file->path);
+				"%s exists and is not a file.\nChoose another name with %s.",
+				file->path, file->option);
 	}
 	if (getrandom(&salt, sizeof(salt), 0) < 0)
 		return log_errno("cannot name a temporary file");
@@ -146,7 +147,8 @@ static int output_file_open(struct output_file *file)
 	return file->descriptor < 0 ? refuse_unwritable(file, errno) : 0;
 }
 
-int output_file_new(const char *path, bool replace, struct output_file **result)
+int output_file_new_for(const char *option, const char *path, bool replace,
+			struct output_file **result)
 {
 	struct output_file *file = calloc(1, sizeof(*file) + strlen(path) + 1);
 	struct identity own;
@@ -155,6 +157,7 @@ int output_file_new(const char *path, bool replace, struct output_file **result)
 	if (!file)
 		return log_errno("cannot write %s", path);
 	file->folder = file->descriptor = -1;
+	file->option = option;
 	file->replace = replace;
 	memcpy(file->path, path, strlen(path) + 1);
 	identity_borrow(&own);
@@ -165,6 +168,11 @@ int output_file_new(const char *path, bool replace, struct output_file **result)
 	else
 		*result = file;
 	return error;
+}
+
+int output_file_new(const char *path, bool replace, struct output_file **result)
+{
+	return output_file_new_for("-o", path, replace, result);
 }
 
 bool output_file_exists(const char *path)

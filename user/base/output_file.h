@@ -18,6 +18,9 @@ struct output_file;
  * be done or if @path exists and @replace is false.
  */
 int output_file_new(const char *path, bool replace, struct output_file **file);
+/* The same for a file that another @option than -o names, which must outlive it. */
+int output_file_new_for(const char *option, const char *path, bool replace,
+			struct output_file **file);
 /* Removes the file unless it was published. */
 void output_file_free(struct output_file *file);
 

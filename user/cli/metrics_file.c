@@ -18,7 +18,7 @@
 static int file_replace(const char *path, const char *text, size_t size)
 {
 	struct output_file *file = NULL;
-	int error = output_file_new(path, true, &file);
+	int error = output_file_new_for("--metrics", path, true, &file);
 
 	if (error)
 		return error;
@@ -92,8 +92,8 @@ int metrics_file_watch(const char *path, bool replace, struct watch *watch)
 			-EINVAL,
 			"--metrics: node_exporter reads only files that end in .prom, and %s does not.",
 			path);
-	error = output_file_new(path, replace || is_ours(path), &trial);
+	error = output_file_new_for("--metrics", path, replace || is_ours(path), &trial);
 	output_file_free(trial);
 	*watch = (struct watch){ .run = metrics_run, .context = (void *)path };
-	return error ? log_error(error, "that is the file that --metrics names.") : 0;
+	return error;
 }
