@@ -111,10 +111,11 @@ static struct short_text text_quantity(double value, const struct unit *units)
 	struct short_text result;
 	int decimals;
 
-	while (unit[1].name && value >= unit[1].factor)
+	/* The bounds are those of the rounded value, or we would write 1024 KiB and 10.00 ms. */
+	while (unit[1].name && value >= unit[1].factor - unit->factor / 2)
 		unit++;
 	value /= unit->factor;
-	decimals = unit == units ? 0 : (value < 100) + (value < 10);
+	decimals = unit == units ? 0 : (value < 99.95) + (value < 9.995);
 	snprintf(result.text, sizeof(result.text), "%.*f %s", decimals, value, unit->name);
 	return result;
 }

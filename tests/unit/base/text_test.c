@@ -36,6 +36,11 @@ static void numbers_are_written_for_people(void **state)
 	assert_string_equal(text_count(1234567).text, "1,234,567");
 	assert_string_equal(text_count(UINT64_MAX).text, "18,446,744,073,709,551,615");
 	assert_string_equal(text_bytes(1536).text, "1.50 KiB");
+	assert_string_equal(text_bytes(1023).text, "1023 B");
+	assert_string_equal(text_bytes((1 << 20) - 1).text, "1.00 MiB");
+	assert_string_equal(text_duration(999999).text, "1.00 ms");
+	assert_string_equal(text_duration(9999).text, "10.0 us");
+	assert_string_equal(text_duration(99999).text, "100 us");
 	assert_string_equal(text_duration(999).text, "999 ns");
 	assert_string_equal(text_duration(12345678).text, "12.3 ms");
 }
