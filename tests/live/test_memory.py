@@ -80,8 +80,8 @@ def test_the_default_tracks_agree_with_the_calls_and_load_in_perfetto(session, s
 
 
 def test_only_the_chosen_are_recorded_and_none_of_calls_that_are_off(session, simulator):
-    chosen = "--counters=cuda.launch_rate,cuda.copy_bandwidth.htod,cuda.memory"
-    run = job(session, simulator, "keeps", chosen, "--calls=-memory")
+    chosen = "--counters=cuda.launch_rate,cuda.copy_bandwidth.htod,cuda.memory,"
+    run = job(session, simulator, "keeps", chosen, "-f", "--calls=-memory")
     (counters,) = tracks(Trace(run.output, check=False)).values()
     assert set(counters) == {"cuda.launch_rate", "cuda.copy_bandwidth.htod"}
 

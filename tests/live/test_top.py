@@ -63,6 +63,7 @@ def test_a_wait_that_goes_on_counts_as_blocked_and_a_quiet_process_is_unknown(
 def test_it_ends_when_its_reader_does_or_its_time_is_up(machine):
     run = machine.start("top", "-d", "300ms").wait()
     assert run.stdout.startswith("TIME ")
+    assert "there is no" not in run.stderr
     reader = machine.spawn(["bash", "-o", "pipefail", "-c", f"{BINARY} top -i 200ms | true"])
     assert reader.wait(60) == 0
 
@@ -73,6 +74,18 @@ def test_it_ends_when_its_reader_does_or_its_time_is_up(machine):
 )
 def test_bad_options_are_refused(session, words, cause):
     session.run("top", *words.split(), status=2).assert_says(cause)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--counters gpu, -i 1ms",
+        "--calls +query, -copy, -vi1ms",
+        "--counters +gpu, -drm, -perf, -amdgpu, -all, -default, -p1 -i 1ms",
+    ],
+)
+def test_a_list_that_ends_in_a_comma_swallows_no_option(session, words):
+    session.run("top", *words.split(), status=2).assert_says("-i must be at least")
 
 
 def test_on_a_terminal_it_selects_sorts_resizes_and_gives_the_screen_back(session, simulator):

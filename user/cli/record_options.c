@@ -327,10 +327,23 @@ static int options_check(const struct record_options *options)
 	return 0;
 }
 
+/* Tells -f, -vo, -d5s and -ox.bgt from what a list takes away, such as -copy, -drm or -all. */
+static bool is_option(const char *word)
+{
+	const char *letter = word + 1;
+
+	if (word[0] != '-')
+		return false;
+	letter += strspn(letter, "afhv");
+	if (!*letter || *letter == '-' || *letter == 'o')
+		return true;
+	return strchr("dip", *letter) && (!letter[1] || strchr("0123456789.", letter[1]));
+}
+
 /* The shell splits "-p 12, 34", "-p $(pgrep x)" and "--calls +query, -copy" into several words. */
 static bool list_goes_on(int found, const char *next)
 {
-	if (!next || strncmp(next, "--", 2) == 0)
+	if (!next || is_option(next))
 		return false;
 	if (found == 'p')
 		return isdigit((unsigned char)next[0]);

@@ -205,8 +205,7 @@ static int top_run(struct top *top)
 
 	if (!error && top->options.cgroup)
 		error = cgroup_new(top->options.cgroup, &cgroup);
-	if (!error && !collector->counters.choices.count)
-		error = counter_selection_parse(&collector->counters, COUNTERS);
+	error = error ?: counter_selection_widen(&collector->counters, COUNTERS);
 	error = error ?: store_new(&(struct store_options){}, &store);
 	collector->cgroup = cgroup;
 	collector->watch = (struct watch){ top_watch, top, true };

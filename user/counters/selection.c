@@ -154,6 +154,18 @@ int counter_selection_parse(struct counter_selection *selection, const char *lis
 	return error;
 }
 
+int counter_selection_widen(struct counter_selection *selection, const char *list)
+{
+	int error;
+
+	if (selection->choices.count)
+		return 0;
+	error = counter_selection_parse(selection, list);
+	vector_for_each(choice, &selection->choices)
+		choice->is_asked = false;
+	return error;
+}
+
 void counter_selection_clear(struct counter_selection *selection)
 {
 	vector_free(&selection->choices);

@@ -20,6 +20,8 @@ struct counter_selection {
  * + or - changes the selection; the first other one replaces the defaults. Logs what is wrong.
  */
 int counter_selection_parse(struct counter_selection *selection, const char *list);
+/* Makes "+a,+b" part of the default set, unless the user has given a list. */
+int counter_selection_widen(struct counter_selection *selection, const char *list);
 void counter_selection_clear(struct counter_selection *selection);
 
 /* NULL unless it is chosen. */
