@@ -159,8 +159,9 @@ static __always_inline enum watch_state state_off_cpu(struct task_struct *task)
 	if (!state)
 		return WATCH_WAITING_FOR_CPU;
 	/* NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign): in libbpf */
+	/* The kernel counts the uninterruptible wait in vfork as frozen too. */
 	if ((state & (TASK_STOPPED_OR_TRACED | TASK_FROZEN)) ||
-	    BPF_CORE_READ_BITFIELD(task, frozen))
+	    (!(state & TASK_UNINTERRUPTIBLE) && BPF_CORE_READ_BITFIELD(task, frozen)))
 		return WATCH_STOPPED;
 	if (BPF_CORE_READ_BITFIELD(task, in_iowait))
 		return WATCH_IN_IO;

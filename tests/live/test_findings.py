@@ -51,7 +51,7 @@ class Finding(NamedTuple):
 def findings(report, *, crowded=False):
     """Unless we @crowded it, a wait for a CPU is a true finding about a busy test machine."""
     assert "\nFindings" in report, report
-    pattern = r"^\d\. (.*?)(?::.*)?\n(?: +At: +(\S+) \((.*):(\d+)\))?"
+    pattern = r"^\d\. (.*?)(?::.*)?\n(?: +At: +(\S+) \((.*?):(\d+)\))?"
     found = [
         Finding(title, function, file, int(line or 0))
         for title, function, file, line in re.findall(pattern, report, re.M)
@@ -88,6 +88,11 @@ def test_the_planted_fault_comes_first_with_its_line(session, simulator, scene, 
     report = record(session, simulator, [program, scene, "faulty"], options).stdout
     expected = planted(*SCENES[scene], "idle_scenes.c", scene)
     assert findings(report, crowded=scene == "cpu")[:1] == [expected], report
+    assert re.search(rf"At: +{expected.function} .* < \w+ \(idle_scenes.c:\d+\) < main ", report)
+    if options:
+        assert not re.search("--kernels|does not cover", report), report
+        idle, share, whole = re.search(r"GPU idle: (.*) \((.*) of (.*)\), by CUPTI", report).groups()
+        assert f"idle {idle} ({share}) of {whole}" in report
 
 
 @SOURCES
@@ -123,7 +128,7 @@ def test_a_running_python_job_is_starved_by_a_line_of_its_forked_loader(session,
     run = session.attach(job.pid, "-d", "1s", output="t.bgt").wait()
     expected = planted(SCENES["starved"][0], "decode", TRAINING, "loader")
     assert findings(run.stdout)[:1] == [expected], run.stdout
-    assert re.search(r"in\s+loader,\s+for\s+child\s+processes", run.stdout)
+    assert re.search(r"in\s+loader\s+\(idle_training.py:\d+\),\s+for\s+child\s+processes", run.stdout)
     assert "Not proven" in run.stdout
 
     result = json.loads(session.run("report", run.capture, "--json").stdout)

@@ -10,6 +10,8 @@ from harness import wait_until
 from threads import Threads
 
 MS = 1_000_000
+SYS_CLONE = {"x86_64": 56, "aarch64": 220}
+CLONE_VFORK = 0x4000
 now = time.monotonic_ns
 
 
@@ -64,6 +66,19 @@ def test_a_calling_thread_is_running_waiting_asleep_or_stopped(puppets, session,
     assert waited > 5 * MS and contended["running"] > 5 * MS
     assert abs(contended["waiting"] - waited) < waited / 20 + contended["unknown"] + 5 * MS
     assert threads.time_in(tid, stopped, continued)["stopped"] > 40 * MS
+
+
+def test_the_wait_in_vfork_is_a_sleep(puppets, stage):
+    puppet, run = puppets.attached(13, output="states.bgt")
+    tid = puppet.who().tid
+    puppet.call("cudaFree", 1)
+    # With memory of its own, the child can answer until it hands back.
+    puppet.call("syscall", SYS_CLONE[os.uname().machine], CLONE_VFORK | signal.SIGCHLD, 0, 0, 0, 0)
+    wait_until(lambda: kernel_state(tid) == "D", "the wait")
+    slept = nap(puppet, 50)
+    puppet.hand_back()
+    states = finish(stage, run).time_in(tid, slept.start_ns, slept.end_ns)
+    assert states["asleep"] > 40 * MS and not states["stopped"]
 
 
 def test_a_wait_for_the_disk_is_io(puppets, session, stage):

@@ -47,6 +47,8 @@ struct blame {
 	const struct stack *stack; /* NULL if unknown */
 	struct supplier supplier;
 	int64_t nanos;
+	int64_t ticks;	   /* the timer's samples that @nanos rests on, if it does on any */
+	int64_t handed_ns; /* of its sleeps, those that ended as a child handed something over */
 
 	/* Samples claim some of the time of the row @whole, which knows less. */
 	int64_t claim_ns;

@@ -94,6 +94,23 @@ static enum cause copy_add(struct call_pace *pace, struct thread_pace *thread,
 	return copy_count(pace, thread, call->end_ns, false);
 }
 
+/* The first free after a launch waits for the kernels, which is no loss. What follows it is. */
+static void allocation_add(struct call_pace *pace, const struct call *call, int64_t nanos)
+{
+	if (pace->freed_ns) {
+		time_add(&pace->spare_ns, nanos);
+	} else if (call->kind->op == OP_FREE && pace->kernels != ON_NO_STREAM) {
+		pace->freed_ns = call->end_ns;
+		pace->spare_ns = nanos / 2 * 3;
+	}
+}
+
+static void kernels_end(struct call_pace *pace)
+{
+	pace->no_kernels = true;
+	pace->kernels = ON_NO_STREAM;
+}
+
 enum cause call_pace_add(struct call_pace *pace, struct thread_pace *thread,
 			 const struct call *call, bool *joins)
 {
@@ -119,6 +136,13 @@ enum cause call_pace_add(struct call_pace *pace, struct thread_pace *thread,
 		cost_add(&pace->now.costs[kind], &(struct call_cost){ .count = 1, .nanos = nanos },
 			 1);
 	}
+	if (kind == CAUSE_ALLOCATION)
+		allocation_add(pace, call, nanos);
+	/* Copies on another stream may never be proven done, so no drain need follow. */
+	if (call->kind->op == OP_STREAM_SYNC && pace->kernels == ON_ONE_STREAM &&
+	    pace_stream_of(thread, call) == pace->kernel_stream &&
+	    call->start_ns >= pace->last_launch_ns)
+		kernels_end(pace);
 	if (nanos >= BLOCKED_NS && call->kind->op != OP_ALLOCATE)
 		time_add(&pace->now.waited_ns, nanos);
 	thread->copy.is_last = call->kind->op == OP_COPY;
@@ -128,9 +152,16 @@ enum cause call_pace_add(struct call_pace *pace, struct thread_pace *thread,
 
 void call_pace_add_drain(struct call_pace *pace, bool by_last_call)
 {
-	pace->no_kernels = true;
+	kernels_end(pace);
 	pace->now.drains++;
 	pace->now.quick_drains += by_last_call && pace->last_call_ns < QUICK_WAIT_NS;
+}
+
+void call_pace_add_gap(struct call_pace *pace)
+{
+	pace->no_kernels = false;
+	pace->kernels = ON_NO_STREAM;
+	pace->freed_ns = 0;
 }
 
 void call_pace_settle(struct call_pace *pace, int64_t floor_ns, bool is_final)

@@ -59,6 +59,12 @@ static int64_t time_lost(const struct finding *finding)
 	return finding->basis == LOSS_NONE ? -1 : finding->lost_ns;
 }
 
+/* An upper bound may be no loss at all. */
+static int certainty(const struct finding *finding)
+{
+	return finding->basis == LOSS_NONE ? 0 : finding->basis == LOSS_AT_MOST ? 1 : 2;
+}
+
 static int fault_compare(const struct finding *a, const struct finding *b)
 {
 	return COMPARE(a->kind, b->kind) ?:
@@ -70,8 +76,9 @@ static int loss_compare(const void *left, const void *right)
 {
 	const struct finding *a = left, *b = right;
 
-	return COMPARE(time_lost(b), time_lost(a)) ?:
-		       fault_compare(a, b)	   ?:
+	return COMPARE(certainty(b), certainty(a))	   ?:
+		       COMPARE(time_lost(b), time_lost(a)) ?:
+		       fault_compare(a, b)		   ?:
 		       COMPARE(a->process ? a->process->serial : 0, b->process ? b->process->serial : 0) ?:
 		       strcmp(a->evidence, b->evidence);
 }

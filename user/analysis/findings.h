@@ -41,6 +41,8 @@ struct finding {
 	int64_t lost_ns;
 	int64_t of_ns;		   /* the time that was looked at */
 	const struct place *place; /* in the user's code (own_frame.h); NULL if unknown */
+	const struct stack *frame; /* of @place, for its callers; may be NULL */
+	int64_t ticks;		   /* the timer's samples that @place rests on, if it does on any */
 	const char *remedy;	   /* whole sentences, in static storage */
 	char evidence[FINDING_EVIDENCE_SIZE]; /* whole sentences, of any bytes */
 	uint32_t alike; /* from the ranking: in how many other processes or devices it was found */
@@ -63,7 +65,8 @@ void finding_explain(struct finding *finding, const char *format, ...)
 int findings_offer(finding_list *findings, const struct finding *finding);
 
 /*
- * Leaves at most FINDINGS_MAX, the most time lost first. Of those with one kind and one place, the
- * worst stands for all. One that loses no time comes last, but is not crowded out.
+ * Leaves at most FINDINGS_MAX, the most time lost first, and upper bounds after the rest. Of those
+ * with one kind and one place, the worst stands for all. One that loses no time comes last, but is
+ * not crowded out.
  */
 void findings_rank(finding_list *findings);

@@ -31,7 +31,8 @@ static struct hot_spot spot_of(const struct blame *row, const struct hot_spot_qu
 	const struct stack *own = stack_own_frame_cached(stack, query->owners);
 	struct hot_spot spot = { .row = row,
 				 .place = own ? own->place : stand_in(stack, query->owners),
-				 .is_own = own,
+				 .own = own,
+				 .ticks = row->ticks,
 				 .nanos = row->nanos,
 				 .group = row->supplier.kind };
 
@@ -81,14 +82,16 @@ static void spots_fold(hot_spot_list *spots,
 
 	for (size_t first = 0, at; first < spots->count; first = at) {
 		struct hot_spot largest = spots->items[first];
-		int64_t total_ns = 0;
+		int64_t total_ns = 0, ticks = 0;
 
 		for (at = first; at < spots->count && !compare(&largest, &spots->items[at]); at++) {
 			time_add(&total_ns, spots->items[at].nanos);
+			ticks += spots->items[at].ticks;
 			if (spots->items[at].nanos > largest.nanos)
 				largest = spots->items[at];
 		}
 		largest.nanos = total_ns;
+		largest.ticks = ticks;
 		spots->items[kept++] = largest;
 	}
 	spots->count = kept;

@@ -6,8 +6,9 @@
 struct hot_spot {
 	const struct blame *row;   /* the largest of those that it stands for */
 	const struct place *place; /* the busiest line, of any supplier; NULL with no stack */
-	bool is_own;		   /* else another frame stands in */
+	const struct stack *own; /* the frame of @place; NULL if it only stands in for the user's */
 	int64_t nanos;
+	int64_t ticks;
 	uint64_t group;
 };
 

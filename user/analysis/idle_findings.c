@@ -4,6 +4,7 @@
 #include "analysis/idle_suppliers.h"
 
 #define TINY_COPIES_MIN 64
+#define FEW_TICKS 20
 #define BUS_BYTES_PER_NS 25.0
 
 /* Places the finding at the calls of that kind, and begins its evidence with their number. */
@@ -13,7 +14,7 @@ static struct call_cost calls_cite(struct inquiry *inquiry, struct finding *find
 	const struct call_cost cost = call_pace_steady_cost(&inquiry->idle->pace, kind);
 	const struct hot_spot spot = inquiry_hottest(inquiry, &inquiry->idle->sites, kind);
 
-	finding->place = spot.place;
+	finding_set_place(finding, &spot);
 	finding_explain(finding, "%s %s", text_count(cost.count).text, what);
 	if (spot.row && spot.row->situation.call)
 		finding_explain(finding, ", such as " CITED_NAME ",",
@@ -125,17 +126,22 @@ static bool find_allocation(struct inquiry *inquiry, struct finding *finding)
 	const struct call_pace *pace = &inquiry->idle->pace;
 	const struct call_cost cost = call_pace_steady_cost(pace, CAUSE_ALLOCATION);
 	const int64_t idle_ns = inquiry->idle_ns[CAUSE_ALLOCATION];
+	const bool is_guess = inquiry->basis != LOSS_MEASURED && idle_ns < cost.exposed_ns / 2;
 
-	if (inquiry->basis == LOSS_MEASURED || idle_ns >= cost.nanos / 2)
-		finding_set_loss(finding, inquiry->basis, idle_ns);
+	if (is_guess)
+		finding_set_loss(finding, LOSS_ESTIMATED, cost.exposed_ns);
 	else
-		finding_set_loss(finding, LOSS_AT_MOST, cost.nanos);
+		finding_set_loss(finding, inquiry->basis, idle_ns);
 	if (!inquiry_reaches(inquiry, finding->lost_ns, ALLOCATION_PERCENT) ||
 	    !call_pace_recurs(pace, CAUSE_ALLOCATION))
 		return false;
 	calls_cite(inquiry, finding, CAUSE_ALLOCATION, "allocations and frees after start-up");
 	finding_explain(finding, " held the thread for %s. A free waits for all work on the GPU.",
 			finding_time(cost.nanos).text);
+	if (is_guess)
+		finding_explain(
+			finding,
+			" That wait is no loss: the time from its end to the next launch is counted.");
 	finding->remedy = "Allocate once and reuse, or use a pool (cudaMallocAsync). In PyTorch, "
 			  "look for empty_cache() or for shapes that keep changing.";
 	return true;
@@ -166,18 +172,21 @@ static bool find_no_cpu(struct inquiry *inquiry, struct finding *finding)
 {
 	const struct idle_times *idle = inquiry->idle;
 	const int64_t idle_ns = inquiry->idle_ns[CAUSE_NO_CPU];
+	struct hot_spot spot;
 
-	if (inquiry->host_sets_pace && idle->no_cpu_ns / 2 > idle_ns &&
-	    inquiry_reaches(inquiry, idle->no_cpu_ns, BOUND_PERCENT))
-		finding_set_loss(finding, LOSS_AT_MOST, idle->no_cpu_ns);
-	else if (inquiry_reaches(inquiry, idle_ns, HOST_PERCENT))
+	if (inquiry_reaches(inquiry, idle_ns, HOST_PERCENT))
 		finding_set_loss(finding, inquiry->basis, idle_ns);
+	else if (inquiry->host_sets_pace &&
+		 inquiry_reaches(inquiry, idle->no_cpu_ns, BOUND_PERCENT))
+		finding_set_loss(finding, LOSS_AT_MOST, idle->no_cpu_ns);
 	else
 		return false;
-	finding->place =
-		inquiry_hottest(inquiry, &idle->blame, CAUSE_HOST).place	 ?:
-			inquiry_hottest(inquiry, &idle->quiet, CAUSE_HOST).place ?:
-			inquiry_hottest(inquiry, &inquiry->process->cpu.stacks, ANY_CAUSE).place;
+	spot = inquiry_hottest(inquiry, &idle->blame, CAUSE_HOST);
+	if (!spot.row)
+		spot = inquiry_hottest(inquiry, &idle->quiet, CAUSE_HOST);
+	if (!spot.row)
+		spot = inquiry_hottest(inquiry, &idle->blame, CAUSE_NO_CPU);
+	finding_set_place(finding, &spot);
 	finding_explain(finding,
 			"The thread that feeds the GPU was ready to run, but had no CPU, for %s.",
 			finding_time(MAX(idle->no_cpu_ns, idle_ns)).text);
@@ -210,6 +219,11 @@ static int process_inquire(struct inquiry *inquiry, finding_list *findings)
 		if (!rules[kind](inquiry, &finding))
 			continue;
 		finding.lost_ns = MIN(finding.lost_ns, finding.of_ns);
+		if (finding.ticks && finding.ticks < FEW_TICKS)
+			finding_explain(
+				&finding,
+				" The place rests on only %s sample%s, and may be wrong: trace for longer.",
+				text_count(finding.ticks).text, finding.ticks == 1 ? "" : "s");
 		if (finding.basis == LOSS_ESTIMATED && inquiry->idle->presumed_ns)
 			finding_explain(&finding,
 					" This assumes that no work from before the trace, "

@@ -62,11 +62,18 @@ struct hot_spot inquiry_hottest(struct inquiry *inquiry, const struct blame_tabl
 	struct hot_spot found = {};
 
 	vector_for_each(spot, &spots) {
-		if (spot->is_own && !found.row)
+		if (spot->own && !spot->row->supplier.kind && !found.row)
 			found = *spot;
 	}
 	vector_free(&spots);
 	return found;
+}
+
+void finding_set_place(struct finding *finding, const struct hot_spot *spot)
+{
+	finding->place = spot->place;
+	finding->frame = spot->own;
+	finding->ticks = spot->row && spot->row->ticks ? spot->ticks : 0;
 }
 
 void inquiry_cite_pace(const struct inquiry *inquiry, struct finding *finding)

@@ -34,9 +34,12 @@ bool inquiry_reaches(const struct inquiry *inquiry, int64_t nanos, int percent);
 /* The functions with time of @cause, the most first. The caller frees the list. */
 hot_spot_list inquiry_spots(struct inquiry *inquiry, const struct blame_table *table,
 			    enum cause cause);
-/* The first of those that is the user's own; all zeroes if there is none. */
+/* The first of those in the feeding thread's own code; all zeroes if there is none. */
 struct hot_spot inquiry_hottest(struct inquiry *inquiry, const struct blame_table *table,
 				enum cause cause);
+
+/* @spot may be all zeroes. */
+void finding_set_place(struct finding *finding, const struct hot_spot *spot);
 
 /* Adds to the evidence why the host is taken to set the pace. */
 void inquiry_cite_pace(const struct inquiry *inquiry, struct finding *finding);

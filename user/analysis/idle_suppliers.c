@@ -6,6 +6,9 @@
 
 #define GENERATIONS_MAX 8
 #define SYSTEM_CALL_FRAMES 6
+#define CHANCE_RATIO 3
+#define PIECES_MAX 256
+#define WORKER_LOOKS 32
 
 /* Parts of the names of functions. Such a sleep ends by the clock, whatever anyone does. */
 static const char *const timed_sleeps[] = { "nanosleep", "time_sleep", NULL };
@@ -21,6 +24,31 @@ static bool sleeps_in(const struct stack *stack, const char *const *functions)
 		for (const char *const *name = functions; *name; name++)
 			if (strstr(stack->place->function, *name))
 				return true;
+	return false;
+}
+
+static bool passes_through(const struct stack *stack, const char *file)
+{
+	for (; stack; stack = stack->caller)
+		if (strstr(stack->place->file, file))
+			return true;
+	return false;
+}
+
+/* With pin_memory, a thread stands between the two, so that their times say nothing. */
+static bool waits_for_torch_workers(const struct stack *sleeper)
+{
+	return passes_through(sleeper, "torch/utils/data/dataloader.py");
+}
+
+static bool is_torch_worker(const struct idle_times *child)
+{
+	const size_t count = child->samples.stints.count;
+
+	for (size_t i = 0; i < count; i += count / WORKER_LOOKS + 1)
+		if (passes_through(child->samples.stints.items[i].what,
+				   "torch/utils/data/_utils/worker.py"))
+			return true;
 	return false;
 }
 
@@ -66,21 +94,98 @@ static int stint_compare(const void *left, const void *right)
 		       ((const struct stint *)right)->from_ns);
 }
 
+static struct track waits_of(const struct idle_times *parent)
+{
+	return (struct track){ .stints.items = parent->waits.stints.items,
+			       .stints.count = parent->waits.stints.count };
+}
+
+static struct blame_table *table_of(struct idle_times *parent, const struct stint *wait)
+{
+	return wait->value % 2 ? &parent->quiet : &parent->blame;
+}
+
+static struct blame *row_of_wait(struct idle_times *parent, const struct stint *wait)
+{
+	return &table_of(parent, wait)->rows.items[wait->value / 2];
+}
+
+static const struct stint *wait_ended_by(struct track *waits, const struct stint *handover)
+{
+	const struct stint *wait = track_next(waits, handover->from_ns - 1);
+
+	return wait && wait->to_ns <= handover->to_ns ? wait : NULL;
+}
+
+/* Whether the parent wakes at the child's handovers far more often than chance would have it. */
+static bool is_in_step(const struct idle_times *parent, const struct idle_times *child)
+{
+	struct track waits = waits_of(parent);
+	double hits = 0, length_ns = 0;
+	int64_t from_ns, to_ns;
+
+	if (!waits.stints.count)
+		return false;
+	from_ns = waits.stints.items[0].from_ns;
+	to_ns = waits.stints.items[waits.stints.count - 1].to_ns;
+	vector_for_each(handover, &child->handovers.stints) {
+		hits += wait_ended_by(&waits, handover) != NULL;
+		length_ns += (double)MAX(
+			MIN(handover->to_ns, to_ns) - MAX(handover->from_ns, from_ns), 0);
+	}
+	return hits * (double)(to_ns - from_ns) >
+	       CHANCE_RATIO * (double)waits.stints.count * length_ns;
+}
+
+static void handovers_credit(struct idle_times *parent, const struct idle_times *child)
+{
+	const double stands_for = (double)(1ULL << parent->waits.halvings) *
+				  (double)(1ULL << child->handovers.halvings);
+	struct track waits = waits_of(parent);
+
+	vector_for_each(handover, &child->handovers.stints) {
+		const struct stint *wait = wait_ended_by(&waits, handover);
+
+		/* A long sleep comes in pieces that touch. */
+		for (int i = 0; wait && i < PIECES_MAX; i++) {
+			time_add(&row_of_wait(parent, wait)->handed_ns,
+				 (int64_t)MIN((double)(wait->to_ns - wait->from_ns) * stands_for,
+					      (double)TIME_MAX));
+			wait = wait > waits.stints.items && wait[-1].to_ns == wait->from_ns ?
+				       wait - 1 :
+				       NULL;
+		}
+	}
+}
+
+/* What shows that a sleep was for the owner of some samples. */
+struct link {
+	enum supplier_kind kind;
+	bool is_in_step;
+	bool is_torch_worker;
+};
+
+static bool link_holds(const struct link *link, const struct blame *sleep)
+{
+	return link->kind == SUPPLIER_THREAD ||
+	       (link->is_in_step && sleep->handed_ns >= sleep->nanos / 2) ||
+	       (link->is_torch_worker && waits_for_torch_workers(sleep->stack));
+}
+
 /*
  * A child's wait counts if it ends during the parent's. One that is still asleep when the parent
  * wakes was not what it waited for.
  */
 static int samples_claim(struct idle_times *parent, const struct stint_sample *samples,
-			 enum supplier_kind kind, struct table *owners)
+			 const struct link *link, struct table *owners)
 {
 	const double stands_for =
 		(double)(1ULL << parent->waits.halvings) * (double)(1ULL << samples->halvings);
-	struct track waits = { .stints.items = parent->waits.stints.items,
-			       .stints.count = parent->waits.stints.count };
+	struct track waits = waits_of(parent);
 
 	vector_for_each(sample, &samples->stints) {
 		const struct supplier supplier = { .stack = sample->what,
-						   .kind = kind,
+						   .kind = link->kind,
 						   .state = sample->value };
 		const bool runs = supplier.state == STATE_RUNNING;
 		int64_t until_ns = INT64_MAX, nanos;
@@ -88,13 +193,13 @@ static int samples_claim(struct idle_times *parent, const struct stint_sample *s
 			track_at(&waits, runs ? sample->from_ns : sample->to_ns - 1, &until_ns);
 		struct blame *row;
 
-		if (!wait)
+		if (!wait || !link_holds(link, row_of_wait(parent, wait)))
 			continue;
-		row = row_of(wait->value % 2 ? &parent->quiet : &parent->blame, wait->value / 2,
-			     supplier, owners);
+		row = row_of(table_of(parent, wait), wait->value / 2, supplier, owners);
 		if (!row)
 			return -ENOMEM;
 		nanos = sample->to_ns - MAX(sample->from_ns, wait->from_ns);
+		row->ticks += runs;
 		if (row->supplier.is_plausible)
 			time_add(&row->claim_ns,
 				 (int64_t)MIN((double)nanos * stands_for, (double)TIME_MAX));
@@ -131,12 +236,22 @@ int idle_suppliers_join(struct summary *summary, struct table *owners)
 	}
 	for (size_t i = 0; !error && (process = summary_process_at(summary, i)); i++) {
 		struct process_summary *parent = parent_of(&lineages, process);
+
+		if (parent && is_in_step(&parent->idle, &process->idle))
+			handovers_credit(&parent->idle, &process->idle);
+	}
+	for (size_t i = 0; !error && (process = summary_process_at(summary, i)); i++) {
+		struct process_summary *parent = parent_of(&lineages, process);
 		struct idle_times *idle = &process->idle;
 
 		if (idle->first_ns)
-			error = samples_claim(idle, &idle->samples, SUPPLIER_THREAD, owners);
+			error = samples_claim(idle, &idle->samples,
+					      &(struct link){ .kind = SUPPLIER_THREAD }, owners);
 		else if (parent)
-			error = samples_claim(&parent->idle, &idle->samples, SUPPLIER_CHILD,
+			error = samples_claim(&parent->idle, &idle->samples,
+					      &(struct link){ SUPPLIER_CHILD,
+							      is_in_step(&parent->idle, idle),
+							      is_torch_worker(idle) },
 					      owners);
 	}
 	for (size_t i = 0; (process = summary_process_at(summary, i)); i++) {
@@ -147,6 +262,7 @@ int idle_suppliers_join(struct summary *summary, struct table *owners)
 								   blame_table_settle(&idle->quiet);
 		vector_free(&idle->waits.stints);
 		vector_free(&idle->samples.stints);
+		vector_free(&idle->handovers.stints);
 	}
 	table_clear(&lineages, NULL);
 	return error;

@@ -3,11 +3,13 @@
 #include <string.h>
 
 #define ONLY_PROVEN_RATIO 4
+#define HELPER_RATIO 10
 
 struct sweep {
 	struct idle_times *idle;
 	struct covered late;
 	bool only_proven;
+	struct idle_thread *feeder; /* of those that launch, the one with most work; may be NULL */
 
 	/* Of the span in hand. */
 	const struct idle_span *span;
@@ -61,6 +63,37 @@ static int state_at(struct idle_thread *thread, int64_t time_ns, int64_t *until_
 	if (state)
 		return (int)state->value;
 	return thread_at(thread, OF_SLEEPS, time_ns, until_ns) ? STATE_ASLEEP : STATE_UNKNOWN;
+}
+
+/* Without CUPTI, the only measure of a thread's work is how long it waits for it. */
+static int64_t work_of(const struct idle_times *idle, const struct idle_thread *thread)
+{
+	return idle->busy_ns ? thread->gpu_ns : thread->synchronised_ns;
+}
+
+static struct idle_thread *feeder_find(const struct idle_times *idle)
+{
+	struct idle_thread *feeder = NULL;
+
+	table_for_each(entry, &idle->threads) {
+		struct idle_thread *thread = entry->value;
+
+		if (thread->pace.launches &&
+		    (!feeder || work_of(idle, thread) > work_of(idle, feeder)))
+			feeder = thread;
+	}
+	return feeder;
+}
+
+/* A helper's small kernels cut the wait for the real work into pieces, but do not end it. */
+static void helper_pass_over(struct sweep *sweep)
+{
+	if (!sweep->next || !sweep->next->pace.launches ||
+	    work_of(sweep->idle, sweep->next) >= work_of(sweep->idle, sweep->feeder) / HELPER_RATIO)
+		return;
+	if (sweep->last == sweep->feeder)
+		sweep->last = sweep->next;
+	sweep->next = sweep->feeder;
 }
 
 /* The one that submits next, unless it sleeps while the one that went before is at work. */
@@ -126,6 +159,7 @@ static int ticks_claim(struct blame_table *table, uint32_t whole, struct track *
 		if (row < 0)
 			return (int)row;
 		time_add(&table->rows.items[row].claim_ns, tick->value);
+		table->rows.items[row].ticks++;
 	}
 	return 0;
 }
@@ -213,6 +247,7 @@ static int span_sweep(struct sweep *sweep, const struct idle_span *span)
 	sweep->next = table_get(&idle->threads, span->next_tid);
 	sweep->last = table_get(&idle->threads, span->last_tid);
 	sweep->cause = span_cause(sweep);
+	helper_pass_over(sweep);
 	longest_note(sweep, span->from_ns, to_ns);
 	for (int64_t time_ns = MAX(span->from_ns, idle->options.from_ns); time_ns < to_ns;) {
 		int64_t until_ns = to_ns;
@@ -347,7 +382,9 @@ static int open_phases_add(struct idle_times *idle)
 
 int idle_sweep(struct idle_times *idle, int64_t until_ns, bool is_final)
 {
-	struct sweep sweep = { .idle = idle, .only_proven = is_mostly_proven(idle) };
+	struct sweep sweep = { .idle = idle,
+			       .only_proven = is_mostly_proven(idle),
+			       .feeder = feeder_find(idle) };
 	int error = is_final ? 0 : open_phases_add(idle);
 
 	idle->held = 0;

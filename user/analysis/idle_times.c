@@ -1,5 +1,6 @@
 #include "analysis/idle_times.h"
 
+#include "analysis/idle_handovers.h"
 #include "analysis/idle_sweep.h"
 
 #define MEMORY_TOTAL (1 << 21)
@@ -56,6 +57,7 @@ void idle_times_clear(struct idle_times *idle)
 	vector_free(&idle->gaps.spans);
 	vector_free(&idle->waits.stints);
 	vector_free(&idle->samples.stints);
+	vector_free(&idle->handovers.stints);
 }
 
 /* NULL when out of memory. */
@@ -159,6 +161,7 @@ static int activity_add(struct idle_times *idle, const struct item *item, bool s
 	if (!idle->first_ns) {
 		idle->first_ns = MAX(call->start_ns, 1);
 		vector_free(&idle->samples.stints);
+		vector_free(&idle->handovers.stints);
 	}
 	if (idle->drained_ns != NOT_IDLE ||
 	    (uint64_t)(call->start_ns - idle->active_ns) >= QUIET_NS_MIN)
@@ -177,6 +180,8 @@ static int slow_call_add(struct idle_times *idle, struct idle_thread *thread,
 	const enum cause kind = call_pace_add(&idle->pace, &thread->pace, call, &joins);
 	struct stint stint = { call->start_ns, call->end_ns, call->kind, kind };
 
+	if (call_synchronises(call))
+		time_add(&thread->synchronised_ns, call->end_ns - call->start_ns);
 	if (joins && calls->stints.count) {
 		stint.from_ns = calls->stints.items[--calls->stints.count].from_ns;
 		stint.what = calls->stints.items[calls->stints.count].what;
@@ -241,7 +246,12 @@ int idle_times_add_slice(struct idle_times *idle, const struct gpu_slice *slice)
 					activity->submitted_ns ?: activity->start_ns, tid,
 					idle->busy_tid };
 	const size_t count = idle->spans[IDLE_MEASURED].count;
+	struct idle_thread *thread = thread_of(idle, tid);
 
+	if (!thread)
+		return -ENOMEM;
+	time_add(&thread->gpu_ns, activity->end_ns - activity->start_ns);
+	idle->first_slice_ns = MIN(idle->first_slice_ns ?: INT64_MAX, activity->start_ns);
 	idle->first_ns = MAX(MIN(idle->first_ns ?: INT64_MAX, activity->start_ns), 1);
 	if (activity->end_ns > idle->busy_ns) {
 		idle->busy_ns = activity->end_ns;
@@ -273,7 +283,7 @@ static int gap_add(struct idle_times *idle, const struct gap *gap)
 				  0 :
 				  pause_end(idle, idle->active_tid, gap->from_ns, true);
 
-	idle->pace.no_kernels = false;
+	call_pace_add_gap(&idle->pace);
 	if (idle->first_ns)
 		idle->active_ns = MAX(idle->active_ns, gap->from_ns);
 	return error ?: covered_widen(&idle->gaps, gap->from_ns, gap->to_ns);
@@ -305,6 +315,9 @@ static int state_add(struct idle_times *idle, uint32_t tid, const struct state_s
 	    span->to_ns - span->from_ns >= SUPPLY_NS_MIN &&
 	    stint_sample_offer(&idle->samples, stint))
 		return -ENOMEM;
+	if (may_be_loader(idle) &&
+	    (!thread_of(idle, tid) || handovers_add_state(idle, idle->thread, span)))
+		return -ENOMEM;
 	return stint_add(idle, tid, OF_STATES, stint);
 }
 
@@ -326,6 +339,20 @@ static int sample_add(struct idle_times *idle, uint32_t tid, const struct sample
 	return stint_add(idle, tid, OF_TICKS, stint);
 }
 
+static int64_t covered_outside_gaps(const struct idle_times *idle, int64_t from_ns, int64_t to_ns)
+{
+	int64_t length_ns =
+		from_ns < to_ns ? covered_length(idle->options.covered, from_ns, to_ns) : 0;
+
+	vector_for_each(gap, &idle->gaps.spans) {
+		if (MAX(gap->from_ns, from_ns) < MIN(gap->to_ns, to_ns))
+			length_ns -=
+				covered_length(idle->options.covered, MAX(gap->from_ns, from_ns),
+					       MIN(gap->to_ns, to_ns));
+	}
+	return length_ns;
+}
+
 static int finish(struct idle_times *idle, int64_t end_ns)
 {
 	const int64_t from_ns = MAX(idle->first_ns, idle->options.from_ns);
@@ -342,6 +369,10 @@ static int finish(struct idle_times *idle, int64_t end_ns)
 	if (idle->first_ns && from_ns < to_ns)
 		idle->looked_ns = MAX(to_ns - from_ns - covered_length(&idle->gaps, from_ns, to_ns),
 				      idle_times_total(idle) + idle->quiet_ns);
+	if (idle->first_slice_ns)
+		idle->covered_ns =
+			MAX(covered_outside_gaps(idle, MAX(idle->first_slice_ns, from_ns), to_ns),
+			    idle->measured_ns);
 	idle->steady_ns =
 		idle->pace.last.time_ns - idle->pace.first.time_ns -
 		covered_length(&idle->gaps, idle->pace.first.time_ns, idle->pace.last.time_ns);
@@ -364,6 +395,8 @@ int idle_times_add_item(struct idle_times *idle, const struct item *item)
 	case ITEM_STATE:
 		return state_add(idle, item->tid, &item->state);
 	case ITEM_PROCESS_END:
+		if (may_be_loader(idle) && handovers_add_exit(idle, item->end_ns))
+			return -ENOMEM;
 		return finish(idle, item->end_ns);
 	default:
 		return 0;

@@ -45,6 +45,10 @@ struct idle_thread {
 			   its track */
 	int64_t phase_from_ns;
 	int64_t no_cpu_ns; /* in the steady state */
+	int64_t gpu_ns;	   /* of its slices */
+	int64_t synchronised_ns;
+	bool has_slept;		      /* since it last ran; these two are of a possible loader */
+	struct covered_span last_run; /* what of it is not yet among the handovers */
 	struct track tracks[THREAD_TRACK_COUNT];
 };
 
@@ -59,7 +63,8 @@ struct idle_options {
 
 struct idle_times {
 	/* The results, once finished. The three kinds of idle time add up to @blame. */
-	int64_t looked_ns; /* from its first submission to its end, without the gaps */
+	int64_t looked_ns;  /* from its first submission to its end, without the gaps */
+	int64_t covered_ns; /* of that, what CUPTI covers from its first record on */
 	int64_t measured_ns;
 	int64_t proven_ns;
 	int64_t presumed_ns; /* unless work that we did not see was still running */
@@ -79,6 +84,7 @@ struct idle_times {
 	/* For idle_suppliers_join(). */
 	struct stint_sample waits;   /* sleeps while idle; value: a row, doubled, plus 1 if quiet */
 	struct stint_sample samples; /* of what may be a supplier; value: the state */
+	struct stint_sample handovers; /* a child's first and last moments of work between sleeps */
 
 	struct idle_options options;
 	bool is_child;
@@ -86,6 +92,7 @@ struct idle_times {
 	int64_t first_ns;  /* of its submissions; 0 before then */
 	int64_t active_ns; /* the last end of a submission or a wait */
 	int64_t drained_ns;
+	int64_t first_slice_ns;
 	int64_t busy_ns; /* the last end of a slice */
 	uint32_t active_tid;
 	uint32_t busy_tid;

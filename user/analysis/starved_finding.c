@@ -1,11 +1,14 @@
 /* Finds a GPU that is starved by host code, and whose code that is. */
+#include <string.h>
+
 #include "analysis/idle_inquiry.h"
 #include "analysis/own_frame.h"
 
 /* The time in host code that is the feeding thread's own, or that of one kind of supplier. */
 struct share {
 	struct hot_spot largest;
-	struct hot_spot hottest; /* of the user's own; all zeroes if there is none */
+	struct hot_spot hottest;    /* of the user's own; all zeroes if there is none */
+	const struct stack *waiter; /* of the feeding thread, in the largest that has one */
 	int64_t nanos;
 	int64_t no_cpu_ns;
 };
@@ -14,8 +17,9 @@ static void share_add(struct share *share, const struct hot_spot *spot)
 {
 	if (!share->largest.row)
 		share->largest = *spot;
-	if (!share->hottest.row && spot->is_own)
+	if (!share->hottest.row && spot->own)
 		share->hottest = *spot;
+	share->waiter = share->waiter ?: spot->row->stack;
 	time_add(&share->nanos, spot->nanos);
 	if (spot->row->supplier.state == STATE_WAITING_FOR_CPU)
 		time_add(&share->no_cpu_ns, spot->nanos);
@@ -27,7 +31,7 @@ static void feeder_cite(struct finding *finding, const struct hot_spot *spot)
 
 	finding->remedy = "Make this code faster, or let it run while the GPU works: prepare the "
 			  "next step before waiting for this one, or in another thread or process.";
-	finding->place = spot->place;
+	finding_set_place(finding, spot);
 	if (spot->row)
 		finding_explain(finding, " For %s it was in " CITED_NAME "%s.",
 				finding_time(spot->nanos).text, spot->place->function,
@@ -48,18 +52,32 @@ static const char *supplier_remedy(const struct share *share)
 	       "the loader more workers (num_workers) and CPUs.";
 }
 
+static void waiter_cite(struct finding *finding, const struct place *place)
+{
+	const char *slash = strrchr(place->file, '/');
+
+	finding_explain(finding, ", in " CITED_NAME, place->function);
+	if (place->file[0] && place->line)
+		finding_explain(finding, " (" CITED_NAME ":%u)", slash ? slash + 1 : place->file,
+				place->line);
+	finding_explain(finding, ",");
+}
+
 static void supplier_cite(struct inquiry *inquiry, struct finding *finding,
 			  const struct share *share)
 {
 	const struct blame *row = share->largest.row;
-	const struct stack *waiter = stack_own_frame_cached(row->stack, inquiry->owners);
+	const struct stack *waiter = stack_own_frame_cached(share->waiter, inquiry->owners);
 	const struct hot_spot *spot = &share->hottest;
 
 	finding->remedy = supplier_remedy(share);
-	finding->place = spot->place ?: waiter ? waiter->place : NULL;
+	finding_set_place(finding,
+			  spot->row || !waiter ?
+				  spot :
+				  &(struct hot_spot){ .place = waiter->place, .own = waiter });
 	finding_explain(finding, " For %s it waited", finding_time(share->nanos).text);
 	if (waiter)
-		finding_explain(finding, ", in " CITED_NAME ",", waiter->place->function);
+		waiter_cite(finding, waiter->place);
 	finding_explain(finding, " for %s.",
 			row->supplier.kind == SUPPLIER_CHILD ? "child processes" : "other threads");
 	if (spot->row)

@@ -1,11 +1,13 @@
 #include <string.h>
 
+#include "analysis/own_frame.h"
 #include "base/text.h"
 #include "export/names.h"
 #include "export/place_names.h"
 #include "export/report_findings.h"
 
 #define WIDTH 100
+#define CALLERS_SHOWN 2
 #define INDENT "   "
 
 /* Breaks the lines between words. */
@@ -49,6 +51,23 @@ static void loss_write(FILE *out, const struct finding *finding)
 			text_duration((double)finding->of_ns).text);
 }
 
+static void place_write(struct report *report, const struct finding *finding)
+{
+	const struct stack *frame = finding->frame;
+	char name[PLACE_NAME_SIZE];
+
+	place_name(finding->place, PLACE_WITH_PATH, name);
+	fputs(INDENT "At:       ", report->out);
+	report_text(report, name, SIZE_MAX);
+	for (int i = 0; frame && i < CALLERS_SHOWN && (frame = stack_own_frame(frame->caller));
+	     i++) {
+		place_name(frame->place, PLACE_WITH_LINE, name);
+		fputs(" < ", report->out);
+		report_text(report, name, BRIEF_NAME_LENGTH);
+	}
+	fputc('\n', report->out);
+}
+
 static void owner_write(struct report *report, const struct finding *finding)
 {
 	char name[PROCESS_NAME_SIZE];
@@ -74,17 +93,12 @@ void report_findings(struct report *report, const struct summary *summary)
 		fputs(findings->count ? "\nFindings, by time lost:\n" : "\nFindings: none\n",
 		      report->out);
 	vector_for_each(finding, findings) {
-		char name[PLACE_NAME_SIZE];
-
 		fprintf(report->out, "\n%td. %s", finding - findings->items + 1,
 			finding_title(finding->kind));
 		loss_write(report->out, finding);
 		fputc('\n', report->out);
-		if (finding->place) {
-			place_name(finding->place, PLACE_WITH_PATH, name);
-			fputs(INDENT "At:       ", report->out);
-			report_line(report, name, SIZE_MAX);
-		}
+		if (finding->place)
+			place_write(report, finding);
 		owner_write(report, finding);
 		paragraph_write(report, "Evidence: ", finding->evidence);
 		if (finding->remedy)

@@ -79,27 +79,50 @@ static void spots_write(struct report *report, const struct process_summary *pro
 			text_count(spots->count - shown).text);
 }
 
-static void idle_heading_write(FILE *out, const struct idle_times *idle)
+static void share_write(FILE *out, const char *bound, int64_t nanos, int64_t whole_ns)
 {
-	const int64_t total_ns = idle_times_total(idle);
-	const bool is_measured = idle->measured_ns == total_ns;
-	const char *bound = is_measured || idle->presumed_ns ? "" : "at least ";
+	fprintf(out, "%s%s (%.1f%% of %s)", bound, text_duration((double)nanos).text,
+		percent_of(nanos, whole_ns), text_duration((double)whole_ns).text);
+}
 
-	fprintf(out, "\n  GPU idle: %s%s (%.1f%% of %s), %s\n", bound,
-		text_duration((double)total_ns).text, percent_of(total_ns, idle->looked_ns),
-		text_duration((double)idle->looked_ns).text,
-		is_measured ? "by CUPTI" :
-		idle->presumed_ns ?
-			      "counting the time when all work that we saw had finished" :
-		idle->measured_ns ?
-			      "a lower bound where CUPTI does not cover" :
-			      "a lower bound from synchronisations; --kernels finds the rest");
-	if (idle->steady_ns)
+static void steady_write(FILE *out, const struct idle_times *idle, const char *bound)
+{
+	if (!idle->steady_ns)
+		return;
+	fputs("  In the steady state, between start-up and the last launch: ", out);
+	share_write(out, bound, idle->steady_idle_ns, idle->steady_ns);
+	fputc('\n', out);
+}
+
+/* The share is of the time that CUPTI covers, as that of each device is. */
+static void measured_heading_write(FILE *out, const struct idle_times *idle)
+{
+	const int64_t rest_ns = idle->proven_ns + idle->presumed_ns;
+	const bool is_whole = covered_holds(idle->options.covered, idle->pace.first.time_ns,
+					    idle->pace.last.time_ns);
+
+	fputs("\n  GPU idle: ", out);
+	share_write(out, "", idle->measured_ns, idle->covered_ns);
+	fputs(", by CUPTI\n", out);
+	steady_write(out, idle, is_whole || idle->presumed_ns ? "" : "at least ");
+	if (rest_ns > idle->measured_ns / 100)
 		fprintf(out,
-			"  In the steady state, between start-up and the last launch: %s%s (%.1f%% of %s)\n",
-			bound, text_duration((double)idle->steady_idle_ns).text,
-			percent_of(idle->steady_idle_ns, idle->steady_ns),
-			text_duration((double)idle->steady_ns).text);
+			"  Before CUPTI's record or outside it, from synchronisations: %s %s more\n",
+			idle->presumed_ns ? "an estimated" : "at least",
+			text_duration((double)rest_ns).text);
+}
+
+static void bound_heading_write(FILE *out, const struct idle_times *idle)
+{
+	const char *bound = idle->presumed_ns ? "" : "at least ";
+
+	fputs("\n  GPU idle: ", out);
+	share_write(out, bound, idle_times_total(idle), idle->looked_ns);
+	fputs(idle->presumed_ns ?
+		      ", counting the time when all work that we saw had finished\n" :
+		      ", a lower bound from synchronisations; --kernels finds the rest\n",
+	      out);
+	steady_write(out, idle, bound);
 	if (idle->presumed_ns)
 		fprintf(out,
 			"  Not proven, %s: work from before the trace or from a gap may have been\n"
@@ -112,7 +135,10 @@ void report_idle(struct report *report, const struct process_summary *process)
 	const struct idle_times *idle = &process->idle;
 
 	if (idle_times_total(idle)) {
-		idle_heading_write(report->out, idle);
+		if (idle->covered_ns)
+			measured_heading_write(report->out, idle);
+		else
+			bound_heading_write(report->out, idle);
 		fprintf(report->out, "  %10s %7s  %s\n", "Idle", "Share",
 			"The thread that feeds it was");
 		spots_write(report, process, &idle->blame_spots, idle_times_total(idle));
@@ -122,11 +148,11 @@ void report_idle(struct report *report, const struct process_summary *process)
 	}
 	if (idle->quiet_ns < MAX(idle->looked_ns / 10, 1))
 		return;
-	fprintf(report->out,
-		"\n  Pauses in submitting: %s (%.1f%% of %s); only --kernels shows if the GPU ran dry\n",
-		text_duration((double)idle->quiet_ns).text,
-		percent_of(idle->quiet_ns, idle->looked_ns),
-		text_duration((double)idle->looked_ns).text);
+	fputs("\n  Pauses in submitting: ", report->out);
+	share_write(report->out, "", idle->quiet_ns, idle->looked_ns);
+	fputs(idle->covered_ns ? ", where CUPTI does not cover\n" :
+				 "; only --kernels shows if the GPU ran dry\n",
+	      report->out);
 	spots_write(report, process, &idle->quiet_spots, idle->quiet_ns);
 }
 

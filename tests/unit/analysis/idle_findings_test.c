@@ -182,27 +182,38 @@ static void launches_that_a_full_queue_slows_are_no_fault(void **state)
 	assert_no_finding(&job);
 }
 
+/* The second thread of the process wakes, and is still running just after now. */
+static void hand_over(struct job *job)
+{
+	const int64_t now_ns = job->now_ns;
+
+	job->thread = 1;
+	job->now_ns -= 10 * MILLISECOND;
+	job_spend(job, STATE_ASLEEP, 10 * MILLISECOND - CALL_NS,
+		  job_stack(job, "_feed:/usr/lib/python3.12/multiprocessing/queues.py:1"));
+	job_spend(job, STATE_RUNNING, 2 * CALL_NS, NULL);
+	job->now_ns = now_ns;
+	job->thread = 0;
+}
+
 /*
  * The loader is a grandchild, as under a fork server, beside a helper that never wakes. The feeder
  * of its queue sleeps until each batch is ready.
  */
 static void loader_wait(struct job *job, const char *wait, enum run_state state)
 {
-	struct stack *waiting, *decode, *feed;
+	struct stack *waiting, *decode;
 	const int64_t began_ns = JOB_START_NS + MILLISECOND;
 
 	job_begin(job);
 	waiting = job_stack(job, wait);
 	decode = job_stack(job, MAIN "decode:data.py:12");
-	feed = job_stack(job, "_feed:/usr/lib/python3.12/multiprocessing/queues.py:1");
 	job->processes[1].parent = job->processes[0].lineage;
 	job->processes[2].parent = job->processes[1].lineage;
 	for (int step = 0; step < STEPS; step++) {
 		job->process = 2;
 		job_spend(job, state, 10 * MILLISECOND, decode);
-		job->now_ns -= 10 * MILLISECOND;
-		job->thread = 1;
-		job_spend(job, STATE_ASLEEP, 10 * MILLISECOND, feed);
+		hand_over(job);
 		job->now_ns -= 10 * MILLISECOND;
 		job->process = job->thread = 0;
 		job_spend(job, STATE_ASLEEP, 10 * MILLISECOND + 1, waiting);
@@ -224,7 +235,7 @@ static void a_wait_for_a_child_is_blamed_on_what_the_child_did(void **state)
 		loader_wait(&job, MAIN "fetch:train.py:5 " QUEUE "poll:/lib/libc.so.6",
 			    sleeps ? STATE_ASLEEP : STATE_RUNNING);
 		finding = only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "decode");
-		assert_non_null(strstr(finding->evidence, "in fetch,"));
+		assert_non_null(strstr(finding->evidence, "in fetch (train.py:5),"));
 		idle = &job_summary_of(&job, 0)->idle;
 		assert_int_equal(idle->blame_spots.items[0].row->supplier.kind, SUPPLIER_CHILD);
 		assert_int_equal(idle->blame_spots.items[0].row->supplier.state,
@@ -236,6 +247,215 @@ static void a_wait_for_a_child_is_blamed_on_what_the_child_did(void **state)
 	loader_wait(&job, MAIN "throttle:train.py:5 clock_nanosleep:/lib/libc.so.6", STATE_RUNNING);
 	only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "throttle");
 	job_clear(&job);
+}
+
+/* A child that works and sleeps by turns, to a clock of its own, through the whole job. */
+static void bystander_add(struct job *job, const char *frames)
+{
+	const int64_t end_ns = JOB_START_NS + STEPS * 13 * MILLISECOND;
+	struct stack *stack = job_stack(job, frames);
+
+	job->process = 3;
+	job->processes[3].parent = job->processes[0].lineage;
+	for (job->now_ns = JOB_START_NS; job->now_ns < end_ns;) {
+		job_spend(job, STATE_RUNNING, 7300 * MICROSECOND, stack);
+		job_spend(job, STATE_ASLEEP, 3100 * MICROSECOND, stack);
+	}
+}
+
+static void sleep_each_step(struct job *job, const char *frames)
+{
+	job_begin(job);
+	for (int step = 0; step < STEPS; step++) {
+		job_spend(job, STATE_ASLEEP, 10 * MILLISECOND, job_stack(job, frames));
+		gpu_step(job, OP_DEVICE_SYNC, 2 * MILLISECOND);
+	}
+}
+
+static void a_child_that_does_not_end_the_waits_gets_no_blame(void **state)
+{
+	struct job job;
+
+	for (int has_loader = 0; has_loader < 2; has_loader++) {
+		if (has_loader)
+			loader_wait(&job, MAIN "fetch:train.py:5 poll:/lib/libc.so.6",
+				    STATE_ASLEEP);
+		else
+			sleep_each_step(&job, MAIN "fetch:train.py:5 select:/lib/libc.so.6");
+		bystander_add(&job, "innocent:other.py:4");
+		only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, has_loader ? "decode" : "fetch");
+		vector_for_each(spot, &job_summary_of(&job, 0)->idle.blame_spots)
+			assert_true(!spot->place || strcmp(spot->place->function, "innocent") != 0);
+		job_clear(&job);
+	}
+}
+
+static void pytorchs_workers_are_known_by_their_stacks(void **state)
+{
+	struct job job;
+
+	for (int is_worker = 0; is_worker < 2; is_worker++) {
+		sleep_each_step(&job,
+				MAIN "_get_data:/v/site-packages/torch/utils/data/dataloader.py:9");
+		bystander_add(
+			&job,
+			is_worker ?
+				"_worker_loop:/v/site-packages/torch/utils/data/_utils/worker.py:9 decode:data.py:12" :
+				"innocent:other.py:4");
+		only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, is_worker ? "decode" : "main");
+		job_clear(&job);
+	}
+}
+
+static void kernel_run(struct job *job, int64_t nanos)
+{
+	const struct activity activity = { .kind = ACTIVITY_KERNEL,
+					   .inner_tid = job->threads[0][job->thread].tid,
+					   .submitted_ns = job->now_ns,
+					   .start_ns = job->now_ns + CALL_NS,
+					   .end_ns = job->now_ns + CALL_NS + nanos };
+
+	job_call(job, OP_LAUNCH, CALL_NS, 0);
+	job_write(job, (struct item){ ITEM_ACTIVITY, .activity = activity });
+}
+
+static void a_helpers_small_kernels_do_not_draw_the_blame(void **state)
+{
+	struct stack *prepare, *side;
+	struct job job;
+
+	job_begin(&job);
+	prepare = job_stack(&job, MAIN "prepare:train.py:7");
+	side = job_stack(&job, "side:train.py:9");
+	for (int step = 0; step < STEPS; step++) {
+		const int64_t from_ns = job.now_ns;
+
+		job.thread = 1;
+		for (int i = 0; i < 3; i++) {
+			job_spend(&job, STATE_ASLEEP, 3 * MILLISECOND, side);
+			kernel_run(&job, CALL_NS);
+		}
+		job.thread = 0;
+		job.now_ns = from_ns;
+		job_spend(&job, STATE_RUNNING, 10 * MILLISECOND, prepare);
+		kernel_run(&job, 10 * MILLISECOND);
+		job_call(&job, OP_STREAM_SYNC, 10 * MILLISECOND, 0);
+	}
+	job_write(&job,
+		  (struct item){ ITEM_COVERAGE, .coverage = { JOB_START_NS, job.now_ns, true } });
+	only_finding(&job, FINDING_STARVED, LOSS_MEASURED, "prepare");
+	assert_int_equal(job_summary_of(&job, 0)->idle.blame_spots.items[0].nanos / MILLISECOND /
+				 (STEPS - 1),
+			 10);
+	job_clear(&job);
+}
+
+static void free_each_step(struct job *job, int64_t host_ns)
+{
+	job_begin(job);
+	for (int step = 0; step < STEPS; step++) {
+		job_call(job, OP_ALLOCATE, CALL_NS, 0);
+		job_call(job, OP_LAUNCH, CALL_NS, 0);
+		job_call(job, OP_FREE, 20 * MILLISECOND, 0);
+		job->now_ns += host_ns;
+	}
+}
+
+static void what_follows_a_free_is_lost_but_its_wait_for_kernels_is_not(void **state)
+{
+	struct job job;
+
+	free_each_step(&job, 0);
+	assert_no_finding(&job);
+	free_each_step(&job, 4 * MILLISECOND);
+	assert_int_equal(only_finding(&job, FINDING_ALLOCATION, LOSS_ESTIMATED, "")->lost_ns,
+			 (4 * MILLISECOND + CALL_NS) * (STEPS - STEPS / 8 - 1));
+	job_clear(&job);
+}
+
+static void tiny_copies_on_a_stream_that_nothing_waits_for_are_found(void **state)
+{
+	struct job job;
+
+	for (int is_busy = 0; is_busy < 2; is_busy++) {
+		job_begin(&job);
+		for (int step = 0; step < STEPS; step++) {
+			job.stream = JOB_STREAM + 1;
+			for (int i = 0; i < 200; i++)
+				job_call(&job, OP_COPY, CALL_NS, 64);
+			job.stream = JOB_STREAM + 2;
+			if (is_busy)
+				job_call(&job, OP_LAUNCH, CALL_NS, 0);
+			job.stream = JOB_STREAM;
+			gpu_step(&job, OP_STREAM_SYNC, MILLISECOND);
+		}
+		if (is_busy) {
+			assert_no_finding(&job);
+			continue;
+		}
+		only_finding(&job, FINDING_TINY_COPIES, LOSS_AT_LEAST, "");
+		job_clear(&job);
+	}
+}
+
+static void a_place_from_few_samples_says_so(void **state)
+{
+	struct job job;
+
+	job_begin(&job);
+	for (int step = 0; step < 8; step++) {
+		job_spend(&job, STATE_RUNNING, 2 * MILLISECOND, job_stack(&job, "prepare:a.py:1"));
+		gpu_step(&job, OP_DEVICE_SYNC, MILLISECOND);
+	}
+	assert_non_null(
+		strstr(only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "prepare")->evidence,
+		       "only 12 samples"));
+	job_clear(&job);
+	job_begin(&job);
+	starve(&job, OP_DEVICE_SYNC);
+	assert_null(strstr(only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "augment")->evidence,
+			   "samples"));
+	job_clear(&job);
+}
+
+static void a_wait_for_a_cpu_is_placed_in_the_threads_own_code(void **state)
+{
+	struct job job;
+
+	job_begin(&job);
+	for (int step = 0; step < STEPS; step++) {
+		job.thread = 1;
+		job_spend(&job, STATE_RUNNING, MILLISECOND, job_stack(&job, "decode:data.py:12"));
+		job.now_ns -= MILLISECOND;
+		job.thread = 0;
+		job_spend(&job, STATE_ASLEEP, MILLISECOND,
+			  job_stack(&job, MAIN "sem_wait:/lib/libc.so.6"));
+		job_spend(&job, STATE_WAITING_FOR_CPU, 20 * MILLISECOND, NULL);
+		job_write(&job,
+			  (struct item){ ITEM_SAMPLE,
+					 .sample = { SAMPLE_TIMER, job.now_ns, MILLISECOND,
+						     job_stack(&job, "prepare:train.py:7") } });
+		job_spend(&job, STATE_RUNNING, CALL_NS, NULL);
+		gpu_step(&job, OP_DEVICE_SYNC, 2 * MILLISECOND);
+	}
+	only_finding(&job, FINDING_NO_CPU, LOSS_AT_LEAST, "prepare");
+	job_clear(&job);
+}
+
+static void an_upper_bound_comes_after_a_known_loss(void **state)
+{
+	const struct finding bound = { .kind = FINDING_NO_CPU,
+				       .basis = LOSS_AT_MOST,
+				       .lost_ns = 9 };
+	const struct finding known = { .kind = FINDING_STARVED,
+				       .basis = LOSS_AT_LEAST,
+				       .lost_ns = 1 };
+	finding_list findings = {};
+
+	assert_int_equal(findings_offer(&findings, &bound) ?: findings_offer(&findings, &known), 0);
+	findings_rank(&findings);
+	assert_int_equal(findings.items[0].kind, FINDING_STARVED);
+	vector_free(&findings);
 }
 
 static void a_loader_with_no_cpu_is_not_told_to_add_workers(void **state)
@@ -262,7 +482,9 @@ static void a_slow_loader_is_not_taken_for_the_readback_before_the_wait(void **s
 	for (int step = 0; step < STEPS; step++) {
 		job.process = 1;
 		job_spend(&job, STATE_RUNNING, 30 * MILLISECOND, decode);
-		job.now_ns -= 30 * MILLISECOND;
+		job.now_ns -= 20 * MILLISECOND;
+		hand_over(&job);
+		job.now_ns -= 10 * MILLISECOND;
 		job.process = 0;
 		job_spend(&job, STATE_ASLEEP, 10 * MILLISECOND, waiting);
 		job_call(&job, OP_LAUNCH, CALL_NS, 0);
@@ -377,6 +599,14 @@ int main(void)
 		cmocka_unit_test(a_pause_is_a_fault_only_if_the_gpu_had_finished_after_it),
 		cmocka_unit_test(launches_that_a_full_queue_slows_are_no_fault),
 		cmocka_unit_test(a_wait_for_a_child_is_blamed_on_what_the_child_did),
+		cmocka_unit_test(a_child_that_does_not_end_the_waits_gets_no_blame),
+		cmocka_unit_test(pytorchs_workers_are_known_by_their_stacks),
+		cmocka_unit_test(a_helpers_small_kernels_do_not_draw_the_blame),
+		cmocka_unit_test(what_follows_a_free_is_lost_but_its_wait_for_kernels_is_not),
+		cmocka_unit_test(tiny_copies_on_a_stream_that_nothing_waits_for_are_found),
+		cmocka_unit_test(a_place_from_few_samples_says_so),
+		cmocka_unit_test(a_wait_for_a_cpu_is_placed_in_the_threads_own_code),
+		cmocka_unit_test(an_upper_bound_comes_after_a_known_loss),
 		cmocka_unit_test(a_loader_with_no_cpu_is_not_told_to_add_workers),
 		cmocka_unit_test(a_slow_loader_is_not_taken_for_the_readback_before_the_wait),
 		cmocka_unit_test(only_a_wait_for_a_lock_is_blamed_on_another_thread_of_the_users),
