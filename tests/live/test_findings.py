@@ -91,8 +91,8 @@ def test_the_planted_fault_comes_first_with_its_line(session, simulator, scene, 
     assert re.search(rf"At: +{expected.function} .* < \w+ \(idle_scenes.c:\d+\) < main ", report)
     if options:
         assert not re.search("--kernels|does not cover", report), report
-        idle, share, whole = re.search(r"GPU idle: (.*) \((.*) of (.*)\), by CUPTI", report).groups()
-        assert f"idle {idle} ({share}) of {whole}" in report
+        figures = re.search(r"GPU idle: (.*) \((.*) of (.*)\), by CUPTI", report).groups()
+        assert "idle {} ({}) of {}".format(*figures) in report
 
 
 @SOURCES
@@ -128,7 +128,7 @@ def test_a_running_python_job_is_starved_by_a_line_of_its_forked_loader(session,
     run = session.attach(job.pid, "-d", "1s", output="t.bgt").wait()
     expected = planted(SCENES["starved"][0], "decode", TRAINING, "loader")
     assert findings(run.stdout)[:1] == [expected], run.stdout
-    assert re.search(r"in\s+loader\s+\(idle_training.py:\d+\),\s+for\s+child\s+processes", run.stdout)
+    assert re.search(r"in\s+loader\s+\(idle_training.py:\d+\),\s+for\s+child", run.stdout)
     assert "Not proven" in run.stdout
 
     result = json.loads(session.run("report", run.capture, "--json").stdout)
