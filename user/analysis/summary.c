@@ -34,6 +34,8 @@ static int process_begin(struct summary *summary, const struct process *from)
 {
 	struct process_summary *process = process_summary_new(from);
 	const series_list *series = frame_index_series(summary->frames, from);
+	/* A process may exit while the tracer is finishing. */
+	const int64_t to_ns = MIN(summary->to_ns, summary->survey.to_ns);
 
 	if (!process || vector_push(&summary->processes, process)) {
 		free(process);
@@ -46,7 +48,7 @@ static int process_begin(struct summary *summary, const struct process *from)
 			 &(struct idle_options){ .info = &summary->info,
 						 .covered = process->gpu.covered,
 						 .from_ns = summary->from_ns,
-						 .to_ns = summary->to_ns,
+						 .to_ns = to_ns,
 						 .processes = &summary->live.count });
 	for (size_t i = 0; series && i < series->count; i++)
 		process->earliest_ns =
