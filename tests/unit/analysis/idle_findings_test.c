@@ -110,6 +110,19 @@ static void nothing_is_idle_between_windows_nor_until_the_next_sync(void **state
 	job_clear(&job);
 }
 
+static void an_exit_after_the_trace_adds_no_time(void **state)
+{
+	struct job job;
+
+	job_begin(&job);
+	starve(&job, OP_DEVICE_SYNC);
+	job_write(&job, (struct item){ ITEM_PROCESS_END, .end_ns = job.now_ns + SECOND });
+	job_end(&job);
+	assert_int_equal(job_summary_of(&job, 0)->idle.looked_ns,
+			 (10 * MILLISECOND + CALL_NS) * STEPS - 8 * MILLISECOND);
+	job_clear(&job);
+}
+
 static void the_same_fault_in_many_ranks_is_one_finding(void **state)
 {
 	struct job job;
@@ -594,6 +607,7 @@ int main(void)
 		cmocka_unit_test(only_the_samples_in_idle_time_share_the_blame),
 		cmocka_unit_test(after_an_attach_only_a_device_wide_sync_proves_idle_time),
 		cmocka_unit_test(nothing_is_idle_between_windows_nor_until_the_next_sync),
+		cmocka_unit_test(an_exit_after_the_trace_adds_no_time),
 		cmocka_unit_test(the_same_fault_in_many_ranks_is_one_finding),
 		cmocka_unit_test(start_up_and_shutdown_are_no_faults),
 		cmocka_unit_test(a_pause_is_a_fault_only_if_the_gpu_had_finished_after_it),
