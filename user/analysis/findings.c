@@ -18,6 +18,7 @@ static const struct {
 	[FINDING_NO_CPU] = { "waiting_for_cpu", "A thread is waiting for a CPU" },
 	[FINDING_THROTTLED] = { "throttled", "The GPU is throttled" },
 	[FINDING_LEAK] = { "memory_leak", "GPU memory is leaking" },
+	[FINDING_PINNED_LEAK] = { "pinned_memory_leak", "Pinned host memory is leaking" },
 	[FINDING_LATE_RANK] = { "late_rank", "A late rank holds up the others" },
 };
 
