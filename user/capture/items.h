@@ -16,6 +16,7 @@
 #define TEXT_SIZE_MAX 65536
 #define DEVICES_MAX 1024
 #define PID_MAX (1 << 22)
+#define MADE_UP_PIDS 800000 /* they end below the made-up tids of exports */
 #define TIME_MAX (1LL << 60)
 #define CLOCK_ERROR_UNKNOWN TIME_MAX
 
@@ -70,12 +71,18 @@ struct process {
 				   CLOCK_ERROR_UNKNOWN */
 };
 
-/* By its real or its made-up pid. An empty list holds every process. */
+/* Above all real pids, its own, and the same whichever part of the capture is read. */
+static inline uint32_t process_unique_pid(const struct process *process)
+{
+	return PID_MAX + 1 + process->lineage % MADE_UP_PIDS;
+}
+
+/* By its real or its unique pid. An empty list holds every process. */
 static inline bool process_is_among(const struct process *process, const uint32_t *pids,
 				    size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (pids[i] == process->pid || pids[i] == process->shown_pid)
+		if (pids[i] == process->pid || pids[i] == process_unique_pid(process))
 			return true;
 	return !count;
 }

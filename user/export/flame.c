@@ -22,7 +22,7 @@ struct flame {
 
 static bool has_pid(const struct process_summary *process, uint32_t pid)
 {
-	return process->process.pid == pid || process->process.shown_pid == pid;
+	return process_is_among(&process->process, &pid, 1);
 }
 
 static int pids_check(const struct summary *summary, const struct flame_request *request,

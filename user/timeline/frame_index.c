@@ -9,10 +9,16 @@
 
 #define SERIES_MAX 1024 /* in a process; frames of further names join one series */
 
+/* Made when its process begins, so that the threads that read need no lock for it. */
+struct cupti_record {
+	struct covered covered;
+	bool exists;
+};
+
 struct frame_index {
 	struct table by_process;
 	struct table by_hash;
-	struct table covered;
+	struct table cupti_records;
 	struct frame_finder *finder; /* these two serve while it is made */
 	pthread_mutex_t lock;
 };
@@ -33,9 +39,9 @@ static void series_list_free(void *pointer)
 	free(list);
 }
 
-static void covered_free(void *pointer)
+static void cupti_record_free(void *pointer)
 {
-	vector_free(&((struct covered *)pointer)->spans);
+	vector_free(&((struct cupti_record *)pointer)->covered.spans);
 	free(pointer);
 }
 
@@ -44,7 +50,7 @@ void frame_index_free(struct frame_index *index)
 	if (!index)
 		return;
 	table_clear(&index->by_process, series_list_free);
-	table_clear(&index->covered, covered_free);
+	table_clear(&index->cupti_records, cupti_record_free);
 	table_clear(&index->by_hash, NULL);
 	free(index);
 }
@@ -127,20 +133,28 @@ static void series_list_finish(series_list *list)
 static int item_take(void *context, const struct item *item)
 {
 	struct frame_index *index = context;
-	struct covered *covered;
+	struct cupti_record *record;
 
-	if (item->type != ITEM_COVERAGE)
-		return frame_finder_observe(index->finder, item);
-	pthread_mutex_lock(&index->lock);
-	covered = table_get_or_new(&index->covered, item->process->serial, sizeof(*covered));
-	pthread_mutex_unlock(&index->lock);
-	return covered ? covered_add(covered, &item->coverage) : -ENOMEM;
+	if (item->type == ITEM_PROCESS &&
+	    !table_get_or_new(&index->cupti_records, item->process->serial, sizeof(*record)))
+		return -ENOMEM;
+	/* No coverage is written while a long kernel holds a buffer back, but activities are. */
+	if (item->type == ITEM_COVERAGE || item->type == ITEM_ACTIVITY) {
+		record = table_get(&index->cupti_records, item->process->serial);
+		record->exists = true;
+		if (item->type == ITEM_COVERAGE)
+			return covered_add(&record->covered, &item->coverage);
+	}
+	return frame_finder_observe(index->finder, item);
 }
 
 const struct covered *frame_index_covered(const struct frame_index *index,
 					  const struct process *process)
 {
-	return index ? table_get(&index->covered, process->serial) : NULL;
+	const struct cupti_record *record =
+		index ? table_get(&index->cupti_records, process->serial) : NULL;
+
+	return record && record->exists ? &record->covered : NULL;
 }
 
 int frame_index_new(struct capture_reader *reader, struct frame_index **result)

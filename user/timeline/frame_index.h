@@ -43,7 +43,7 @@ const series_list *frame_index_series(const struct frame_index *index,
 const struct frame_series *frame_index_main(const struct frame_index *index,
 					    const struct process *process);
 
-/* NULL if CUPTI covers nothing of the process, or @index is NULL. */
+/* NULL if what was read has nothing from CUPTI of the process, or @index is NULL. */
 const struct covered *frame_index_covered(const struct frame_index *index,
 					  const struct process *process);
 
