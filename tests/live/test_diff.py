@@ -161,6 +161,41 @@ def test_what_is_no_regression_passes(diff, old, new):
     assert diff(Job(**old), Job(**new), "--fail-over", "10")["failures"] == 0
 
 
+def test_a_row_that_clearly_grew_fails_though_the_frame_is_noisy(diff):
+    old, new = Job(jitter=0.9, tiny_us=500), Job(jitter=0.9, tiny_us=1000)
+    result = diff(old, new, "--fail-over", "20", status=REGRESSION)
+    assert result["frame"]["noise"]
+    assert failing(result) == {"log"}
+
+
+def test_a_rare_stall_shows_in_the_time_left_out(diff):
+    result = diff(Job(), Job(warm_up_us=300_000))
+    assert result["new"]["left_out_ns"] - result["old"]["left_out_ns"] == 3e8
+    assert "Frames left out: 316 ms (51% of the time), was 16.1 ms (5%)" in result["text"]
+
+
+def test_a_phase_that_straddles_frames_is_shared_among_them(session, stage):
+    """A step loads at the end of one frame, and the slow one waits in the next."""
+    script = Script()
+    thread, now = script.process(1), 0
+    for number in range(41):
+        thread.marker("push", "step", now)
+        thread.marker("frame", "frame", now + 200)
+        now += 9000 if number == 20 else 1000
+        thread.marker("pop", "", now)
+    capture = script.write(stage, session.folder / "c.bgt", now)
+    result = json.loads(session.run("diff", capture, capture, "--json").stdout)
+    assert (result["frame"]["old_ns"], result["old"]["frames_used"]) == (1e6, 38)
+    assert (rows(result)["step"]["old_ns"], rows(result)["step"]["old_count"]) == (1e6, 1)
+
+
+def test_frames_in_only_one_capture_are_no_pass(diff):
+    framed, bare = Job(), Job(frames=2, marks_frames=False)
+    assert "Passed" not in diff(framed, bare, "--fail-over", "5", status=1)["text"]
+    assert "Passed" not in diff(bare, framed, "--fail-over", "5", status=1)["text"]
+    assert not diff(framed, bare)["per_frame"]
+
+
 def test_without_frames_one_occurrence_is_compared(diff):
     old, new = Job(frames=2, marks_frames=False), Job(frames=20, gemm_us=3000)
     result = diff(old, new, "--fail-over", "10", status=REGRESSION)

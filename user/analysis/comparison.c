@@ -38,6 +38,7 @@ static void costs_choose(struct comparison *comparison)
 		if (!costs[SIDE_NEW])
 			costs[side] = series_named(comparison->captures[side], NULL);
 	comparison->is_per_frame = costs[SIDE_OLD] && costs[SIDE_NEW];
+	comparison->is_lopsided = !costs[SIDE_OLD] != !costs[SIDE_NEW];
 	for (int side = 0; !comparison->is_per_frame && side < SIDE_COUNT; side++)
 		costs[side] = &comparison->captures[side]->overall;
 }
@@ -50,22 +51,23 @@ static double error_of_mean(double samples, double sum, double squares)
 }
 
 /* Neighbouring frames, and those of other ranks, are slow together, and are not so many samples. */
-static double error_of_stretches(const struct costs *costs)
+static double error_of_stretches(const struct costs *costs, const double nanos[COST_STRETCHES])
 {
 	double samples = 0, sum = 0, squares = 0;
 
 	for (int i = 0; i < COST_STRETCHES; i++) {
-		const struct cost_tally *stretch = &costs->stretches[i];
-		const double mean = stretch->nanos / MAX(stretch->count, 1);
+		const double mean = nanos[i] / MAX(costs->stretch_frames[i], 1);
 
-		samples += stretch->count > 0;
+		samples += costs->stretch_frames[i] > 0;
 		sum += mean;
 		squares += mean * mean;
 	}
 	return error_of_mean(samples, sum, squares);
 }
 
-static struct measure measure_of(const struct costs *costs, const struct cost_tally *tally)
+/* @stretch_ns may be NULL. */
+static struct measure measure_of(const struct costs *costs, const struct cost_tally *tally,
+				 const double *stretch_ns)
 {
 	const double samples = costs->series ? costs->frames.count : tally->timed;
 	/* Those that were not timed are taken to be like those that were. */
@@ -77,16 +79,28 @@ static struct measure measure_of(const struct costs *costs, const struct cost_ta
 		return measure;
 	measure.nanos = scale * tally->nanos / samples;
 	measure.error = scale * error_of_mean(samples, tally->nanos, tally->squares);
-	if (tally == &costs->frames)
-		measure.error = fmax(measure.error, error_of_stretches(costs));
+	if (costs->series && stretch_ns)
+		measure.error = fmax(measure.error, error_of_stretches(costs, stretch_ns));
 	return measure;
 }
 
-static struct change change_of(const struct comparison *comparison, const struct cost_tally *old,
-			       const struct cost_tally *new)
+static struct measure frame_measure(const struct costs *costs)
 {
-	struct change change = { .sides = { measure_of(comparison->costs[SIDE_OLD], old),
-					    measure_of(comparison->costs[SIDE_NEW], new) } };
+	return measure_of(costs, &costs->frames, costs->stretch_ns);
+}
+
+/* A kernel may be timed in some stretches and not in others. */
+static struct measure row_measure(const struct costs *costs, const struct cost *cost)
+{
+	if (!cost)
+		return measure_of(costs, &(struct cost_tally){}, NULL);
+	return measure_of(costs, &cost->tally, cost->kind == COST_KERNEL ? NULL : cost->stretch_ns);
+}
+
+static struct change change_of(const struct comparison *comparison, struct measure old,
+			       struct measure new)
+{
+	struct change change = { .sides = { old, new } };
 	const struct measure *before = &change.sides[SIDE_OLD], *after = &change.sides[SIDE_NEW];
 	const struct cost_tally *frames = &comparison->costs[SIDE_OLD]->frames;
 	const double growth = after->nanos - before->nanos;
@@ -121,7 +135,7 @@ static bool row_fails(const struct comparison *comparison, const struct change *
 		return old->is_by_cupti == new->is_by_cupti;
 	/* Unless the frame grew too, the time has only moved, or has another name. */
 	if (comparison->is_per_frame)
-		return !frame->is_noise && frame->weight >= change->weight / 2;
+		return frame->weight >= change->weight / 2;
 	return change->kind != COST_CALL ||
 	       (old && MIN(old->tally.timed, new->tally.timed) >= CALLS_TO_JUDGE);
 }
@@ -129,9 +143,8 @@ static bool row_fails(const struct comparison *comparison, const struct change *
 static int row_add(struct comparison *comparison, const struct cost *old, const struct cost *new,
 		   const struct cost *either)
 {
-	const struct cost_tally none = {};
-	struct change change =
-		change_of(comparison, old ? &old->tally : &none, new ? &new->tally : &none);
+	struct change change = change_of(comparison, row_measure(comparison->costs[SIDE_OLD], old),
+					 row_measure(comparison->costs[SIDE_NEW], new));
 
 	change.kind = either->kind;
 	change.name = either->name;
@@ -172,8 +185,8 @@ int comparison_make(const struct capture_costs *old, const struct capture_costs 
 		(struct comparison){ .captures = { old, new }, .limit_percent = limit_percent };
 	costs_choose(comparison);
 	if (comparison->is_per_frame) {
-		comparison->frame =
-			change_of(comparison, &costs[SIDE_OLD]->frames, &costs[SIDE_NEW]->frames);
+		comparison->frame = change_of(comparison, frame_measure(costs[SIDE_OLD]),
+					      frame_measure(costs[SIDE_NEW]));
 		comparison->frame.fails = change_is_over(comparison, &comparison->frame);
 		comparison->failures += comparison->frame.fails;
 	}
@@ -188,6 +201,12 @@ int comparison_make(const struct capture_costs *old, const struct capture_costs 
 	}
 	vector_sort(&comparison->changes, change_compare);
 	return error;
+}
+
+bool comparison_is_undecided(const struct comparison *comparison)
+{
+	return isfinite(comparison->limit_percent) && comparison->is_lopsided &&
+	       !comparison->failures;
 }
 
 void comparison_clear(struct comparison *comparison)

@@ -32,6 +32,7 @@ struct comparison {
 	const struct capture_costs *captures[SIDE_COUNT];
 	const struct costs *costs[SIDE_COUNT]; /* those that are compared */
 	bool is_per_frame;
+	bool is_lopsided;	  /* only one has frames */
 	bool times_kernels_apart; /* one by CUPTI and one by timers, so that they fail nothing */
 	double limit_percent;
 	struct change frame;	       /* if it is per frame */
@@ -43,3 +44,6 @@ struct comparison {
 int comparison_make(const struct capture_costs *old, const struct capture_costs *new,
 		    double limit_percent, struct comparison *comparison);
 void comparison_clear(struct comparison *comparison);
+
+/* There is a limit and nothing failed it, but the two are too unlike for that to be a pass. */
+bool comparison_is_undecided(const struct comparison *comparison);

@@ -9,6 +9,8 @@
 #define FRAMES_FOR_EACH_DROPPED 20
 #define FRAMES_TO_DROP_ANY 4
 #define SERIES_MAX 1024
+/* A phase as long as a frame touches up to this many. */
+#define FRAMES_STRADDLED_MAX 3
 
 /* A kernel's time comes from one of these, the second if there is any. */
 enum time_source {
@@ -25,6 +27,7 @@ struct process_cost {
 	struct cost_tally framed[TIME_SOURCE_COUNT];
 	int64_t frame[TIME_SOURCE_COUNT]; /* the last that it came in */
 	double frame_ns[TIME_SOURCE_COUNT];
+	double stretch_ns[COST_STRETCHES];
 	char path[]; /* of a phase, which does not outlive the process */
 };
 
@@ -120,28 +123,48 @@ static void frame_close(struct process_cost *cost, enum time_source source)
 	cost->frame_ns[source] = 0;
 }
 
-/* An occurrence may be counted at one time, and timed at another. @nanos is negative if unknown. */
-static int cost_add(const struct process_costs *process, struct process_cost *cost,
-		    enum time_source source, int64_t frame, bool counts, int64_t nanos)
+static size_t stretch_of(const struct process_costs *process, size_t frame)
 {
-	const double time = (double)MAX(nanos, 0);
-	struct cost_tally *tally;
+	return frame * COST_STRETCHES / process->series->frames.count;
+}
 
-	if (!cost)
-		return -ENOMEM;
-	tally = &cost->overall[source];
-	*tally = (struct cost_tally){ tally->count + counts, tally->timed + (nanos >= 0),
-				      tally->nanos + time, tally->squares + time * time };
-	if (frame == NO_FRAME || !process->counts[frame])
-		return 0;
-	if (nanos >= 0 && frame != cost->frame[source]) {
+/* Adds to the time in a frame, but not to the count. */
+static void frame_time_add(const struct process_costs *process, struct process_cost *cost,
+			   enum time_source source, int64_t frame, int64_t nanos)
+{
+	if (frame == NO_FRAME || !process->counts[frame] || nanos <= 0)
+		return;
+	if (frame != cost->frame[source]) {
 		frame_close(cost, source);
 		cost->frame[source] = frame;
 	}
-	cost->frame_ns[source] += time;
-	tally = &cost->framed[source];
+	cost->frame_ns[source] += (double)nanos;
+	cost->framed[source].nanos += (double)nanos;
+	cost->stretch_ns[stretch_of(process, frame)] += (double)nanos;
+}
+
+/* An occurrence may be counted at one time, and timed at another. @nanos is negative if unknown. */
+static void occurrence_add(const struct process_costs *process, struct process_cost *cost,
+			   enum time_source source, int64_t frame, bool counts, int64_t nanos)
+{
+	const double time = (double)MAX(nanos, 0);
+	struct cost_tally *tally = &cost->overall[source];
+
 	*tally = (struct cost_tally){ tally->count + counts, tally->timed + (nanos >= 0),
-				      tally->nanos + time, tally->squares };
+				      tally->nanos + time, tally->squares + time * time };
+	if (frame == NO_FRAME || !process->counts[frame])
+		return;
+	cost->framed[source].count += counts;
+	cost->framed[source].timed += nanos >= 0;
+}
+
+static int cost_add(const struct process_costs *process, struct process_cost *cost,
+		    enum time_source source, int64_t frame, bool counts, int64_t nanos)
+{
+	if (!cost)
+		return -ENOMEM;
+	occurrence_add(process, cost, source, frame, counts, nanos);
+	frame_time_add(process, cost, source, frame, nanos);
 	return 0;
 }
 
@@ -202,22 +225,47 @@ static int on_slice(void *context, const struct process *owner, const struct gpu
 			slice->activity.end_ns - slice->activity.start_ns);
 }
 
+/* It counts in the frame where it begins, and each frame from @first to @last gets its own part. */
+static int phase_share_out(const struct process_costs *process, struct process_cost *cost,
+			   const struct range *range, int64_t first, int64_t last)
+{
+	if (!cost)
+		return -ENOMEM;
+	occurrence_add(process, cost, TIME_PLAIN,
+		       frame_series_find(process->series, range->from_ns), true,
+		       range->to_ns - range->from_ns);
+	for (int64_t i = MAX(first, 0); i <= last; i++) {
+		const struct frame *frame = &process->series->frames.items[i];
+		const int64_t end_ns =
+			MIN(frame->to_ns, i < last ? frame[1].from_ns : range->to_ns);
+
+		frame_time_add(process, cost, TIME_PLAIN, i,
+			       end_ns - MAX(frame->from_ns, range->from_ns));
+	}
+	return 0;
+}
+
 static int on_phase(void *context, const struct process *owner, const struct range *range)
 {
 	struct process_costs *process = process_of(context, owner);
 	const int64_t length_ns = range->to_ns - range->from_ns;
-	int64_t frame = frame_series_find(process->series, range->from_ns);
+	const struct frame_series *series = process->series;
+	const int64_t first = series ? frame_series_last_begun(series, range->from_ns) : NO_FRAME;
+	const int64_t last = series ? frame_series_last_begun(series, range->to_ns) : NO_FRAME;
+	int64_t frame = frame_series_find(series, range->from_ns);
+	struct process_cost *cost;
 
 	span_add(process, range->from_ns, range->to_ns);
 	if (range->recurses || range->unfinished)
 		return 0;
+	cost = cost_of(process, COST_PHASE, range->phase->index, range->phase->path);
+	if (last > first && last - first < FRAMES_STRADDLED_MAX)
+		return phase_share_out(process, cost, range, first, last);
 	/* One that holds many frames, such as an epoch, is no part of the first. */
 	if (frame != NO_FRAME &&
 	    length_ns / 2 > frame_length(&process->series->frames.items[frame]))
 		frame = NO_FRAME;
-	return cost_add(process,
-			cost_of(process, COST_PHASE, range->phase->index, range->phase->path),
-			TIME_PLAIN, frame, true, length_ns);
+	return cost_add(process, cost, TIME_PLAIN, frame, true, length_ns);
 }
 
 static void tally_add(struct cost_tally *sum, const struct cost_tally *more)
@@ -247,6 +295,8 @@ static int costs_add(struct costs *costs, const struct process_cost *from,
 	cost->waits = from->waits;
 	cost->is_by_cupti |= is_by_cupti;
 	tally_add(&cost->tally, &tally);
+	for (int i = 0; i < COST_STRETCHES; i++)
+		cost->stretch_ns[i] += from->stretch_ns[i];
 	return 0;
 }
 
@@ -291,7 +341,8 @@ static void frames_add(struct costs *costs, const struct process_costs *process)
 		if (!process->counts[i])
 			continue;
 		tally_add(&costs->frames, &one);
-		tally_add(&costs->stretches[i * COST_STRETCHES / count], &one);
+		costs->stretch_frames[stretch_of(process, i)]++;
+		costs->stretch_ns[stretch_of(process, i)] += length;
 	}
 }
 

@@ -17,15 +17,16 @@ struct cost_tally {
 	double squares; /* of the time of each sample: a frame, or else one occurrence */
 };
 
+#define COST_STRETCHES 8
+
 struct cost {
 	enum cost_kind kind;
 	bool waits;	  /* a call whose time is that of the GPU's work before it */
 	bool is_by_cupti; /* a kernel; the others are timed by the program's own timers */
 	struct cost_tally tally;
-	char name[]; /* of a phase, its path */
+	double stretch_ns[COST_STRETCHES]; /* in frames, by where in its run each came */
+	char name[];			   /* of a phase, its path */
 };
-
-#define COST_STRETCHES 8
 
 struct costs {
 	char *series; /* the name of the frames; NULL if they are costs of whole processes */
@@ -33,9 +34,10 @@ struct costs {
 	uint64_t processes;
 	uint64_t frames_seen; /* to end */
 	int64_t traced_ns;    /* over the processes, less their gaps; for frames, of those seen */
-	struct cost_tally frames; /* those that count: all but the slowest twentieth */
-	struct cost_tally stretches[COST_STRETCHES]; /* the same, by where in its run each came */
-	struct table by_key;			     /* of struct cost */
+	struct cost_tally frames;	       /* those that count: all but the slowest twentieth */
+	double stretch_frames[COST_STRETCHES]; /* the same, by where in its run each came */
+	double stretch_ns[COST_STRETCHES];
+	struct table by_key; /* of struct cost */
 };
 
 struct capture_costs {

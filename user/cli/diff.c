@@ -59,6 +59,13 @@ static int diff_run(char *const paths[SIDE_COUNT], const struct diff_options *op
 	if (!error)
 		error = options->json ? diff_json_write(STDOUT_FILENO, &comparison, paths) :
 					diff_write(stdout, &comparison, paths, options->shows_all);
+	if (!error && comparison_is_undecided(&comparison)) {
+		fflush(stdout);
+		error = log_error(
+			-ENODATA,
+			"only one of the captures has frames, so --fail-over cannot judge them.\n"
+			"Check that both jobs ran their steps, and record both with the same --frame.");
+	}
 	comparison_clear(&comparison);
 	capture_costs_clear(&old);
 	capture_costs_clear(&new);

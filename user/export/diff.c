@@ -63,6 +63,23 @@ static void side_write(struct report *report, const struct comparison *compariso
 	fprintf(report->out, " (%s)\n", source_names[costs->source]);
 }
 
+static double left_out_ns(const struct costs *costs)
+{
+	return costs->series ? MAX((double)costs->traced_ns - costs->frames.nanos, 0) : 0;
+}
+
+/* A stall that comes rarely shows only here. */
+static void left_out_write(FILE *out, const struct comparison *comparison)
+{
+	const struct costs *old = comparison->costs[SIDE_OLD], *new = comparison->costs[SIDE_NEW];
+
+	fprintf(out, "Frames left out: %s (%.0f%% of the time), was %s (%.0f%%)\n",
+		text_duration(left_out_ns(new)).text,
+		100 * left_out_ns(new) / (double)MAX(new->traced_ns, 1),
+		text_duration(left_out_ns(old)).text,
+		100 * left_out_ns(old) / (double)MAX(old->traced_ns, 1));
+}
+
 static void row_write(struct report *report, const struct change *change)
 {
 	const struct measure *old = &change->sides[SIDE_OLD], *new = &change->sides[SIDE_NEW];
@@ -136,7 +153,7 @@ static void verdict_write(FILE *out, const struct comparison *comparison)
 {
 	const size_t rows = comparison->failures - comparison->frame.fails;
 
-	if (isinf(comparison->limit_percent))
+	if (isinf(comparison->limit_percent) || comparison_is_undecided(comparison))
 		return;
 	if (!comparison->failures)
 		fprintf(out, "Passed: nothing that matters grew by more than %g%%.\n",
@@ -159,13 +176,16 @@ int diff_write(FILE *out, const struct comparison *comparison, char *const paths
 
 	for (int side = 0; side < SIDE_COUNT; side++)
 		side_write(&report, comparison, side, paths[side]);
-	if (comparison->is_per_frame)
-		fprintf(out, "\nFrame time: %s, was %s (%s)\nTimes and counts are per frame.\n",
+	if (comparison->is_per_frame) {
+		fprintf(out, "\nFrame time: %s, was %s (%s)\n",
 			time_text(frame->sides[SIDE_NEW].nanos).text,
 			time_text(frame->sides[SIDE_OLD].nanos).text, percent_text(frame).text);
-	else
+		left_out_write(out, comparison);
+		fputs("Times and counts are per frame.\n", out);
+	} else {
 		fputs("\nWith no frames to go by, times are of one occurrence and counts are per second.\n",
 		      out);
+	}
 	for (int kind = 0; kind < COST_KIND_COUNT; kind++)
 		table_write(&report, comparison, kind);
 	fprintf(out, "\nA change with ~ is within the noise.%s\n",
@@ -203,6 +223,7 @@ static void side_put(struct json_document *json, const struct comparison *compar
 	json_put_text(json, "series", costs->series);
 	json_put_count(json, "frames", costs->frames_seen);
 	json_put_count(json, "frames_used", (uint64_t)costs->frames.count);
+	json_put_real(json, "left_out_ns", left_out_ns(costs));
 	json_put_count(json, "lost_events", comparison->captures[side]->lost);
 	json_put_flag(json, "finished", comparison->captures[side]->finished);
 	json_end(json);
