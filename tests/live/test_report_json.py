@@ -88,3 +88,16 @@ def test_every_key_is_documented():
     keys = set(re.findall(r'\(&?json,\s+"(\w+)"', sources))
     assert len(keys) > 100
     assert keys - set(re.findall(r"`(\w+)`", (REPO / "docs/report-json.md").read_text())) == set()
+
+
+def test_a_long_kernel_keeps_its_launch_while_another_thread_makes_many(session, stage):
+    script = Script()
+    waiter = script.process(1)
+    busy = waiter.sibling(2, "busy")
+    waiter.cover(0, 10**6)
+    waiter.launch("long", 10, 20)
+    for number in range(140_000):
+        busy.launch("short", 100 + number, 100 + number)
+    script.add("activity", waiter.serial, 1, "long", *map(forged.at, (30, 900_000, 15)), 1)
+    (process,) = report(session, script.write(stage, session.folder / "c.bgt", 10**6))["processes"]
+    assert (process["gpu"]["records"], process["gpu"]["records_without_call"]) == (1, 0)

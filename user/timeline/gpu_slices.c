@@ -40,16 +40,21 @@ void gpu_slices_clear(struct gpu_slices *slices)
 	vector_free(&slices->waiting);
 }
 
-/* Forgets the older half of each thread's calls, and the threads that leaves with none. */
-static int calls_forget(struct gpu_slices *slices)
+/*
+ * Forgets the older half of each thread's calls, and the threads that leaves with none. A thread
+ * that has few keeps them all, as it may be waiting for a long kernel.
+ */
+static int calls_forget(struct gpu_slices *slices, size_t memory)
 {
+	const size_t few = memory / 8 / MAX(slices->threads.count, 1);
 	struct table kept = {};
 	int error = 0;
 
 	slices->remembered = 0;
 	table_for_each(entry, &slices->threads) {
 		struct submitter *submitter = entry->value;
-		const size_t left = submitter->calls.count / 2;
+		const size_t left =
+			MAX(submitter->calls.count / 2, MIN(submitter->calls.count, few));
 
 		if (left)
 			memmove(submitter->calls.items,
@@ -82,7 +87,7 @@ static int call_remember(struct gpu_slices *slices, const struct item *item, siz
 
 	if (call->kind->op < OP_LAUNCH || call->kind->op > OP_UNPLACED_WORK)
 		return 0;
-	if (slices->remembered++ >= memory && calls_forget(slices))
+	if (slices->remembered++ >= memory && calls_forget(slices, memory))
 		return -ENOMEM;
 	submitter = table_get_or_new(&slices->threads, inner_tid, sizeof(*submitter));
 	return submitter ? vector_push(&submitter->calls, remembered) : -ENOMEM;

@@ -403,8 +403,10 @@ static int model_observe(struct timeline *timeline, struct process_model *model,
 static int pause_join(const struct timeline_sink *sink, struct gap *pause, const struct item *item)
 {
 	const bool is_piece = item->type == ITEM_GAP && (item->gap.flags & GAP_BETWEEN_WINDOWS);
-	const bool ends_it = item->type == ITEM_CALL || item->type == ITEM_NCCL ||
-			     item->type == ITEM_MARKER || item->type == ITEM_PROCESS_END;
+	const bool ends_it =
+		item->type == ITEM_CALL || item->type == ITEM_NCCL || item->type == ITEM_MARKER ||
+		item->type == ITEM_PROCESS_END ||
+		(item->type == ITEM_GAP && item->gap.lost && item->gap.from_ns >= pause->to_ns);
 	int error = 0;
 
 	if (is_piece && pause->flags && item->gap.from_ns == pause->to_ns) {
