@@ -1,5 +1,6 @@
 """--from, --to and --pid, and what is said of a trace that is too large."""
 
+import json
 import subprocess
 
 import pytest
@@ -78,6 +79,38 @@ def test_a_window_reads_nothing_far_from_it_but_finds_a_call_that_spans_it(sessi
     assert [(call["name"], call["dur"]) for call in trace.calls()] == [
         ("cudaDeviceSynchronize", 1e5)
     ]
+
+
+def test_a_window_with_no_coverage_near_it_joins_kernels_and_keeps_unique_pids(session, stage):
+    script = Script()
+    threads = [script.process(7, host=host) for host in ("left", "middle", "right")]
+    for thread in threads:
+        thread.cover(0, 10)
+    for second, count in enumerate([1, 210_000]):
+        for number in range(count):
+            threads[0].call("cudaFree", second * 10**6 + number, second * 10**6 + number)
+        script.flush((second + 1) * 10**6, STARTS_SEGMENT)
+    for thread, kernel in zip(threads[::-1], ("right", "middle", "left"), strict=True):
+        thread.launch(kernel, 2_500_000, 2_500_010, runs=(2_500_020, 2_500_030))
+    capture = script.write(stage, session.folder / "c.bgt", 3 * 10**6)
+    for process in json.loads(session.run("report", capture, "--json").stdout)["processes"]:
+        trace = export(session, capture, "--from", "2.4", "--pid", str(process["unique_pid"]))
+        (kernel,) = (event for event in trace.events if event.get("cat") == "kernel")
+        (launch,) = trace.calls()
+        assert kernel["name"] == process["host"]
+        assert kernel["args"]["correlation"] == launch["args"]["correlation"]
+
+
+def test_a_pid_that_hosts_share_is_said_to_be(session, everything):
+    run = session.run("export", everything, "-o", "t.json", "--pid", "100")
+    run.assert_says("several processes have pid 100", "unique_pid")
+    assert "several" not in session.run("export", everything, "-o", "u.json", "--pid", "200").stderr
+    assert "Process 100: train (rank 1) on right" in session.run("report", everything).stdout
+
+
+def test_a_loss_just_after_a_pause_shares_its_lane(session, everything):
+    gaps = [event for event in export(session, everything).events if event.get("cat") == "gap"]
+    assert (len(gaps), len({(gap["pid"], gap["tid"]) for gap in gaps})) == (4, 2)
 
 
 def test_pid_chooses_processes_and_keeps_the_counters_of_devices(session, stage):

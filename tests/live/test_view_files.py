@@ -133,13 +133,40 @@ def test_the_svg_is_the_same_picture_and_names_stay_text(session, view, capture)
         (["--from", "9s"], 1, "240 ms"),
         (["--from", "20ms", "--to", "10ms"], 2, "--to"),
         (["--pid", "7"], 1, "nothing of a process 7"),
-        (["--depth", "deep"], 1, "Choose from: frames, phases, phases 2, marks, calls"),
+        (["--depth", "deep"], 1, "Choose from: frames, phases, phases2, marks, calls, gpu-work"),
         (["-o", "job.png"], 2, "writes .svg"),
     ],
 )
 def test_a_bad_choice_is_refused(session, view, capture, options, status, message):
     view(capture, "-o", "job.svg", *options, status=status).assert_says(message)
     assert set(session.files()) <= {"cache", "job.bgt"}
+
+
+def test_nccl_is_summed_apart_from_the_calls_inside_it(session, stage, view):
+    script = Script()
+    thread = script.process(1)
+    thread.launch("ncclDevKernel", 110, 190)
+    thread.call("ncclAllReduce", 100, 200, stream=0, comm=1, seq=1)
+    shown = view(script.write(stage, session.folder / "c.bgt", 300)).stdout
+    assert "2 spans, 80.0 us in CUDA, 100 us in NCCL, of calls" in shown
+
+
+def test_a_closed_line_gives_the_rank_once(session, stage, view):
+    assert re.search(r"4040 train +rank 4 ", view(job(stage, session.folder / "c.bgt", 8)).stdout)
+
+
+def test_the_svg_keeps_counter_names_and_the_shares_of_a_low_bar(session, stage, view):
+    script = Script()
+    thread = script.process(1)
+    thread.launch("gemm", 500_000, 500_001)
+    thread.call("cudaEventRecord", 500_002, 500_020, event=1, stream=0)
+    thread.reading("cuda.copy_bandwidth.htod", "B/s", 2000, 200 * 2**20, span=1000)
+    view(script.write(stage, session.folder / "c.bgt", 10**6), "-o", "c.svg")
+    picture = ElementTree.parse(session.folder / "c.svg")
+    texts = {element.text for element in picture.iter(SVG + "text")}
+    assert {"cuda.copy_bandwidth.htod", "max 200 MiB/s"} <= texts
+    bars = [path.get("d") for path in picture.iter(SVG + "path") if path.get("fill")]
+    assert [re.findall(r"v(\d+)", bar) for bar in bars[:2]] == [["1"], ["4"]]
 
 
 def test_an_empty_capture_and_a_damaged_one_are_said_to_be(session, stage, view, capture):

@@ -1,8 +1,10 @@
 """`view` in a real terminal."""
 
+import json
 import os
 import re
 import signal
+import subprocess
 
 import pytest
 
@@ -139,6 +141,18 @@ def test_one_key_exports_the_window_and_never_replaces_a_file(view, tmp_path):
     query = "include perfetto module slices.with_context; " + query
     assert perfetto_rows(tmp_path / "job4-window-1.pftrace", query) == [
         [{"pid": 4010, "count": 16}]
+    ]
+
+
+def test_the_export_key_leaves_out_another_host_with_the_same_pid(view, captures, tmp_path):
+    report = subprocess.check_output([BINARY, "report", "--json", captures["everything"]])
+    (left,) = (each for each in json.loads(report)["processes"] if each["host"] == "left")
+    pane = view("everything", "--pid", str(left["unique_pid"]))
+    pane.shows("1 of 3 processes")
+    pane.press("e").shows("Wrote everything-window-1.pftrace")
+    query = "select name from process where name like 'train%'"
+    assert perfetto_rows(tmp_path / "everything-window-1.pftrace", query) == [
+        [{"name": "train (rank 0) on left"}]
     ]
 
 

@@ -33,7 +33,7 @@ static int choose_shown_pid(struct roster *roster, struct process *process)
 	if (is_new)
 		holder->shown_pid = process->pid;
 	else if (holder->lineage != process->lineage)
-		holder->shown_pid = PID_MAX + ++roster->pids_made_up;
+		holder->shown_pid = process_unique_pid(process);
 	holder->lineage = process->lineage;
 	process->shown_pid = holder->shown_pid;
 	return 0;

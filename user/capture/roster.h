@@ -8,7 +8,6 @@
 struct roster {
 	struct table processes; /* by serial */
 	struct table pid_holders;
-	uint32_t pids_made_up;
 	VECTOR(uint32_t) survivors; /* their serials, the highest first */
 	struct process *ended;
 };

@@ -45,7 +45,7 @@ static int depth_refuse(const struct view *view)
 	vector_for_each(depth, &view->viewer.scene.depths)
 		if (length < sizeof(names))
 			length += snprintf(names + length, sizeof(names) - length, "%s%s",
-					   length ? ", " : "", depth_name(*depth).text);
+					   length ? ", " : "", depth_word(*depth).text);
 	return log_error(-ENOENT, "--depth: there is no '%s' in %s.\nChoose from: %s.",
 			 view->options->depth, view->subject.path, names);
 }
@@ -58,7 +58,7 @@ static int pids_check(const struct view *view)
 
 		vector_for_each(member, &view->viewer.scene.members)
 			is_there |=
-				member->process->pid == pid || member->process->shown_pid == pid;
+				member->process->pid == pid || member->process->unique_pid == pid;
 		if (!is_there)
 			return log_error(-ESRCH,
 					 "--pid: %s has nothing of a process %u.\n"

@@ -38,23 +38,44 @@ void track_name(const struct gpu_track *track, char name[TRACK_NAME_SIZE])
 		sprintf(name + length, " of thread %u", track->tid);
 }
 
-void process_name(const struct process *process, char name[PROCESS_NAME_SIZE])
+static bool has_host(const struct process *process)
+{
+	return process->host && process->host[0];
+}
+
+int process_command(const struct process *process, char name[PROCESS_NAME_SIZE])
 {
 	const char *command = process->command[0] ? process->command : process->name;
 	const char *folder_end = memrchr(command, '/', strcspn(command, " "));
-	const char *host = process->host ?: "";
 	int length;
 
 	command = folder_end ? folder_end + 1 : command;
 	length = sprintf(name, "%.*s%s", COMMAND_SHOWN, command,
 			 strlen(command) > COMMAND_SHOWN ? "..." : "");
-	if (process->shown_pid != process->pid)
-		length += sprintf(name + length, host[0] ? " (pid %u)" : " (a later pid %u)",
-				  process->pid);
-	if (process->rank >= 0)
-		length += sprintf(name + length, " (rank %d)", process->rank);
-	if (host[0])
-		sprintf(name + length, " on %.64s", host);
+	if (process->shown_pid != process->pid && !has_host(process))
+		length += sprintf(name + length, " (a later pid %u)", process->pid);
+	return length;
+}
+
+void process_place(int32_t rank, const char *host, char place[PROCESS_PLACE_SIZE])
+{
+	const int length = rank >= 0 ? sprintf(place, " (rank %d)", rank) : 0;
+
+	sprintf(place + length, "%s%.64s", host && host[0] ? " on " : "", host ?: "");
+}
+
+void process_name(const struct process *process, char name[PROCESS_NAME_SIZE])
+{
+	process_place(process->rank, process->host, name + process_command(process, name));
+}
+
+void process_name_in_trace(const struct process *process, char name[PROCESS_NAME_SIZE])
+{
+	int length = process_command(process, name);
+
+	if (process->shown_pid != process->pid && has_host(process))
+		length += sprintf(name + length, " (pid %u)", process->pid);
+	process_place(process->rank, process->host, name + length);
 }
 
 static const char *submission_name(const struct submission *submission)

@@ -23,6 +23,7 @@ static void identity_put(struct json_document *json, const struct process *proce
 {
 	report_json_owner(json, process);
 	json_put_count(json, "trace_pid", process->shown_pid);
+	json_put_count(json, "unique_pid", process_unique_pid(process));
 	json_put_known(json, "inner_pid", process->inner_pid, process->inner_pid);
 	json_put_known(json, "rank", process->rank >= 0, process->rank);
 	json_put_text(json, "name", process->name);

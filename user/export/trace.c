@@ -243,7 +243,7 @@ static int process_begin(struct trace_builder *builder, const struct process *fr
 	char name[PROCESS_NAME_SIZE];
 	struct built_process *process;
 
-	process_name(from, name);
+	process_name_in_trace(from, name);
 	process = built_process_new(builder, from, name, from->host);
 	if (!process || table_put(&builder->processes, from->serial, process)) {
 		built_process_free(process);
@@ -252,8 +252,11 @@ static int process_begin(struct trace_builder *builder, const struct process *fr
 	process->gpu.covered = frame_index_covered(builder->frames, from);
 	if (process->gpu.covered && builder->sink.wants_arguments)
 		process->gpu.frames = frame_index_main(builder->frames, from);
+	for (size_t i = 0; from->shown_pid != from->pid && i < builder->options.pid_count; i++)
+		if (builder->options.pids[i] == from->pid)
+			builder->totals.shared_pid = from->pid;
 	return table_put(&builder->pids_seen, from->pid, builder) ?:
-		       table_put(&builder->pids_seen, from->shown_pid, builder);
+		       table_put(&builder->pids_seen, process_unique_pid(from), builder);
 }
 
 static int process_finish(struct trace_builder *builder, struct built_process *process,

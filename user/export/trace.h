@@ -105,6 +105,7 @@ struct trace_value {
 struct trace_totals {
 	int64_t earliest_ns; /* of the capture's start and all that began before it */
 	uint32_t absent_pid; /* one that was asked for, when the run fails with -ESRCH */
+	uint32_t shared_pid; /* one that was asked for, and that several processes have */
 	uint64_t slices;
 	uint64_t lost;
 	uint64_t dropped;

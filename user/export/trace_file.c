@@ -134,5 +134,9 @@ int export_write(struct capture_reader *reader, const struct export_request *req
 			error,
 			"cannot write %s: %s.\nThe capture is kept: export it to a place with more room, or a part of it with --from and --to.",
 			job.path, strerror(-error));
+	if (totals->shared_pid)
+		log_message("several processes have pid %u, and all of them are exported.\n"
+			    "For one alone, give its unique_pid from bpftrace-gpu report --json.",
+			    totals->shared_pid);
 	return formats[request->format].check ? 0 : output_file_publish(file);
 }

@@ -47,8 +47,11 @@ static struct short_text value_text(double value, const char *unit)
 {
 	struct short_text result;
 
-	if (strcmp(unit, "B") == 0 && value >= 0 && value < 0x1p63)
-		return text_bytes((uint64_t)value);
+	if (unit[0] == 'B' && (!unit[1] || unit[1] == '/') && value >= 0 && value < 0x1p63) {
+		snprintf(result.text, sizeof(result.text), "%.16s%.12s",
+			 text_bytes((uint64_t)value).text, unit + 1);
+		return result;
+	}
 	snprintf(result.text, sizeof(result.text),
 		 fabs(value) >= 999 && fabs(value) < 1e5 ? "%.0f%s%.12s" : "%.3g%s%.12s", value,
 		 unit[0] && unit[0] != '%' ? " " : "", unit);

@@ -132,7 +132,7 @@ struct index_process {
 	uint32_t label; /* its detail is the host, in a merged capture */
 	uint32_t serial;
 	uint32_t pid;
-	uint32_t shown_pid;
+	uint32_t unique_pid;
 	int32_t rank;
 	uint32_t kind;
 };

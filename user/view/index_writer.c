@@ -253,7 +253,7 @@ static int process_compare(const void *left, const void *right)
 	/* Those with no rank come last. */
 	return COMPARE(a->kind, b->kind)			     ?:
 		       COMPARE((uint32_t)a->rank, (uint32_t)b->rank) ?:
-		       COMPARE(a->shown_pid, b->shown_pid)	     ?:
+		       COMPARE(a->unique_pid, b->unique_pid)	     ?:
 								       COMPARE(a->serial, b->serial);
 }
 

@@ -150,6 +150,15 @@ static int field_paint(struct canvas *canvas, int y, const char *key, const char
 	return y;
 }
 
+static bool pid_is_shared(const struct index *index, const struct index_process *process)
+{
+	for (size_t i = 0; i < index->process_count; i++)
+		if (index->processes[i].pid == process->pid &&
+		    index->processes[i].unique_pid != process->unique_pid)
+			return true;
+	return false;
+}
+
 static void details_paint(const struct page *page, struct canvas *canvas)
 {
 	const struct scene *scene = &page->viewer->scene;
@@ -170,13 +179,13 @@ static void details_paint(const struct page *page, struct canvas *canvas)
 	y = field_paint(canvas, y, "start",
 			axis_time(span->from_ns - index->facts.start_ns, 1).text);
 	y = field_paint(canvas, y, "length", axis_time(span->to_ns - span->from_ns, 1).text);
-	snprintf(text, sizeof(text), "%u %s", process->pid, index_text(index, process->label));
+	process_label(index, process, true, text);
 	if (process->kind == PROCESS_DEVICE)
 		y = field_paint(canvas, y, "device", index_text(index, process->label));
 	else
 		y = field_paint(canvas, y, "process", text);
-	snprintf(text, sizeof(text), "%u", process->shown_pid);
-	if (process->kind != PROCESS_DEVICE && process->shown_pid != process->pid)
+	snprintf(text, sizeof(text), "%u", process->unique_pid);
+	if (process->kind != PROCESS_DEVICE && pid_is_shared(index, process))
 		y = field_paint(canvas, y, "for --pid", text);
 	snprintf(text, sizeof(text), "%u %s", track->tid, index_text(index, track->label));
 	y = field_paint(canvas, y, track->tid ? "thread" : "track",

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/cxx_name.h"
+#include "export/names.h"
 #include "view/query.h"
 
 /* Up to this many cells of tracks, every leaf across an edge is read. */
@@ -53,6 +54,16 @@ static int host_length(const char *host)
 	return (int)MIN(strcspn(host, "."), HOST_SHOWN);
 }
 
+void process_label(const struct index *index, const struct index_process *process, bool with_rank,
+		   char label[LABEL_SIZE])
+{
+	char place[PROCESS_PLACE_SIZE];
+
+	process_place(with_rank ? process->rank : -1, index_detail(index, process->label), place);
+	snprintf(label, LABEL_SIZE, "%u %.200s%s", process->pid, index_text(index, process->label),
+		 place);
+}
+
 static void processes_label(const struct scene *scene, struct line *line)
 {
 	const struct index_process *first = scene->members.items[line->row.first].process;
@@ -77,7 +88,8 @@ static void processes_label(const struct scene *scene, struct line *line)
 	else if (line->row.count > 1)
 		snprintf(line->label, LABEL_SIZE, "pids %u-%u", first->pid, last->pid);
 	else
-		snprintf(line->label, LABEL_SIZE, "%u %s", first->pid, name);
+		process_label(scene->index, first,
+			      line->is_heading || first->kind == PROCESS_SAMPLED, line->label);
 	if (line->row.count > 1)
 		snprintf(line->note.text, sizeof(line->note.text), "(%zu)", line->row.count);
 	else if (line->is_heading)
@@ -319,9 +331,16 @@ void scene_warn(const struct scene *scene, char text[LABEL_SIZE])
 void statistics_describe(const struct statistics *statistics, const char *subject,
 			 char text[LABEL_SIZE])
 {
-	snprintf(text, LABEL_SIZE, "In view: %s span%s, %s, of %.200s",
-		 text_count(statistics->count).text, statistics->count == 1 ? "" : "s",
-		 text_duration(statistics->nanos).text, subject);
+	char time[2 * sizeof(struct short_text) + 32];
+
+	if (statistics->nanos > 0 && statistics->nccl_ns > 0)
+		sprintf(time, "%s in CUDA, %s in NCCL", text_duration(statistics->nanos).text,
+			text_duration(statistics->nccl_ns).text);
+	else
+		sprintf(time, "%s", text_duration(statistics->nanos + statistics->nccl_ns).text);
+	snprintf(text, LABEL_SIZE, "In view: %s span%s, %s, of %.160s",
+		 text_count(statistics->count).text, statistics->count == 1 ? "" : "s", time,
+		 subject);
 }
 
 int statistics_take(struct statistics *statistics, const struct scene *scene, const struct row *row)
@@ -343,7 +362,10 @@ int statistics_take(struct statistics *statistics, const struct scene *scene, co
 	tally_sort(&statistics->tally);
 	vector_for_each(total, &statistics->tally.totals) {
 		statistics->count += total->count;
-		statistics->nanos += (double)total->nanos;
+		if (total->layer == LAYER_CALLS && total->shade == CALLS_NCCL)
+			statistics->nccl_ns += (double)total->nanos;
+		else
+			statistics->nanos += (double)total->nanos;
 	}
 	vector_free(&tracks);
 	return error;

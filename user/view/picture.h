@@ -41,6 +41,9 @@ double line_share(const struct picture *picture, const struct line *line, int co
 /* The mean height of a cell of a counter, from 0 to 1; negative if it has no value. */
 double cell_level(const struct cell *cell);
 
+/* "4242 train.py (rank 2) on node7". */
+void process_label(const struct index *index, const struct index_process *process, bool with_rank,
+		   char label[LABEL_SIZE]);
 /* "cudaLaunchKernel gemm<float>", "#17 step". */
 void span_label(const struct index *index, enum layer layer, const struct span *span,
 		char label[LABEL_SIZE]);
@@ -59,6 +62,7 @@ struct statistics {
 	struct tally tally; /* sorted */
 	uint64_t count;
 	double nanos;
+	double nccl_ns;	 /* apart, as NCCL's calls hold some of CUDA's */
 	double whole_ns; /* the window, once for each process that could have such spans */
 };
 

@@ -11,7 +11,7 @@ static bool process_is_chosen(const struct index_process *process, const uint32_
 			      size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (pids[i] == process->pid || pids[i] == process->shown_pid)
+		if (pids[i] == process->pid || pids[i] == process->unique_pid)
 			return true;
 	return !count || process->kind == PROCESS_DEVICE;
 }
@@ -70,6 +70,20 @@ struct short_text depth_name(struct depth depth)
 	else
 		snprintf(name.text, sizeof(name.text), "%s", layer_names[depth.layer]);
 	return name;
+}
+
+struct short_text depth_word(struct depth depth)
+{
+	const struct short_text name = depth_name(depth);
+	struct short_text word = {};
+	char *end = word.text;
+
+	for (const char *at = name.text; *at; at++)
+		if (*at != ' ')
+			*end++ = (char)tolower((unsigned char)*at);
+		else if (!depth.level)
+			*end++ = '-';
+	return word;
 }
 
 /* In either case, and whatever stands between the words. */

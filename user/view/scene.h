@@ -40,8 +40,10 @@ typedef VECTOR(const struct index_track *) track_list;
 int scene_init(struct scene *scene, struct index *index, const uint32_t *pids, size_t pid_count);
 void scene_clear(struct scene *scene);
 
-/* As people read and type it: "calls", "phases 2". */
+/* As people read it: "calls", "phases 2". */
 struct short_text depth_name(struct depth depth);
+/* As one word of a command line: "phases2", "gpu-work". */
+struct short_text depth_word(struct depth depth);
 /* -ENOENT if the members have no depth of that name. */
 int scene_choose_depth(struct scene *scene, const char *name);
 

@@ -119,17 +119,14 @@ static enum process_kind process_kind(const struct shelves *shelves)
 	return PROCESS_SAMPLED;
 }
 
-/* A line has the real pid in front, and the host tells equal ones apart. */
+/* A line adds the real pid, the rank and the host as it has room. */
 static int process_label(struct index_writer *writer, const struct trace_process *shown)
 {
 	char name[PROCESS_NAME_SIZE];
-	struct process real;
 
-	if (!shown->process || !shown->host[0])
+	if (!shown->process)
 		return index_writer_name(writer, shown->name, "", NAMES_MAX);
-	real = *shown->process;
-	real.shown_pid = real.pid;
-	process_name(&real, name);
+	process_command(shown->process, name);
 	return index_writer_name(writer, name, shown->host, NAMES_MAX);
 }
 
@@ -141,7 +138,7 @@ int shelves_hand_in(struct shelves *shelves, struct index_writer *writer,
 	const struct index_process entry = { .label = label,
 					     .serial = real ? real->serial : 0,
 					     .pid = real ? real->pid : 0,
-					     .shown_pid = process->pid,
+					     .unique_pid = real ? process_unique_pid(real) : 0,
 					     .rank = real ? real->rank : -1,
 					     .kind = real ? process_kind(shelves) :
 							    PROCESS_DEVICE };

@@ -155,7 +155,7 @@ int subject_arguments(const struct subject *subject, const struct scene *scene,
 					 .instant = on_slice,
 					 .sample = find->track->layer == LAYER_STACKS ? on_sample :
 											NULL };
-	const struct trace_options options = { .pids = &process->shown_pid, .pid_count = 1 };
+	const struct trace_options options = { .pids = &process->unique_pid, .pid_count = 1 };
 	struct capture_reader *reader = NULL;
 	struct frame_index *frames = NULL;
 	struct trace_totals totals = {};
@@ -205,7 +205,7 @@ int subject_export(const struct subject *subject, const struct scene *scene, cha
 	     !error && i < scene->end && scene->end - scene->first < scene->index->process_count;
 	     i++)
 		if (scene->members.items[i].process->kind != PROCESS_DEVICE)
-			error = vector_push(&pids, scene->members.items[i].process->shown_pid);
+			error = vector_push(&pids, scene->members.items[i].process->unique_pid);
 	request.choice.pids = pids.items;
 	request.choice.pid_count = pids.count;
 	export_name(subject, path);

@@ -7,8 +7,8 @@
 #include "view/canvas.h"
 #include "view/picture.h"
 
-#define COLUMNS 1140
-#define MARGIN 244
+#define COLUMNS 1080
+#define MARGIN 304
 #define PAD 16
 #define WIDTH (MARGIN + COLUMNS + PAD)
 #define TOP 80
@@ -67,23 +67,21 @@ static void cell_stack(const struct picture *picture, const struct line *line,
 		       const struct cell *cell, int column, int tops[SHADES + 1])
 {
 	double whole = 0, below = 0;
-	int above = 0;
+	int kinds = 0, spare;
 
 	for (int shade = 0; shade < SHADES; shade++) {
 		whole += line_share(picture, line, column, cell->weights[shade]);
-		above += cell->weights[shade] > 0;
+		kinds += cell->weights[shade] > 0;
 	}
-	tops[0] = 0;
+	/* Each gets a pixel, and the rest go by their shares. */
+	spare = MAX((int)lround(MIN(whole, 1) * BAR) - kinds, BAR_LEAST - 1);
+	tops[0] = kinds = 0;
 	for (int shade = 0; shade < SHADES; shade++) {
-		int top;
-
 		tops[shade + 1] = tops[shade];
 		if (!cell->weights[shade])
 			continue;
-		below += line_share(picture, line, column, cell->weights[shade]) / MAX(whole, 1);
-		top = MAX((int)lround(below * BAR), tops[shade] ? tops[shade] + 1 : BAR_LEAST);
-		above--;
-		tops[shade + 1] = MIN(top, BAR - above);
+		below += line_share(picture, line, column, cell->weights[shade]);
+		tops[shade + 1] = ++kinds + (int)lround(below / whole * spare);
 	}
 }
 
@@ -136,6 +134,10 @@ static void cells_write(FILE *file, int y, const struct picture *picture, const 
 static void line_write(FILE *file, int y, const struct picture *picture, const struct line *line)
 {
 	const int x = PAD + (line->row.track ? 12 : 0);
+	const double room = MARGIN - x - 14, note = (double)strlen(line->note.text) * CHARACTER;
+	/* A counter's name matters more than its scale, which then goes over the bars. */
+	const bool note_moves = line->row.track && line->layer == LAYER_COUNTERS &&
+				(double)strlen(line->label) * CHARACTER + note > room;
 
 	if (line->is_heading) {
 		fprintf(file,
@@ -147,14 +149,16 @@ static void line_write(FILE *file, int y, const struct picture *picture, const s
 	}
 	if (!line->repeats)
 		text_write(file, x, y + BASELINE, "", line->label,
-			   MARGIN - x - 14 - (double)strlen(line->note.text) * CHARACTER);
-	if (line->note.text[0])
+			   note_moves ? MARGIN - x : room - note);
+	if (line->note.text[0] && !note_moves)
 		text_write(file, MARGIN - 8, y + BASELINE, " class=\"faint\" text-anchor=\"end\"",
 			   line->note.text, MARGIN);
 	vector_for_each(span, &line->wide)
 		wide_write(file, y, picture, line, span);
 	cells_write(file, y, picture, line, line->cells, line->layer);
 	cells_write(file, y, picture, line, line->gaps, LAYER_GAPS);
+	if (note_moves)
+		text_write(file, MARGIN + 4, y + BASELINE, "", line->note.text, COLUMNS);
 }
 
 static void axis_write(FILE *file, const struct picture *picture, const tick_list *ticks)
