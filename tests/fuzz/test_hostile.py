@@ -24,6 +24,9 @@ BLOCK = 128 << 10
 
 
 def cap():
+    """A sanitizer's time and shadow memory are not the product's."""
+    if os.environ.get("SANITIZE") == "1":
+        return
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
     resource.setrlimit(resource.RLIMIT_CPU, (CPU_S, CPU_S))
 
