@@ -79,6 +79,18 @@ def export_seconds(bench: Bench, capture: Path, name: str, *options: str) -> tup
     return seconds, size
 
 
+def writing_seconds(bench: Bench, size: int) -> float:
+    """What the file system alone takes for that many bytes."""
+    path, block = bench.scratch / "zeroes", bytes(1 << 20)
+    start = time.monotonic()
+    with path.open("wb", buffering=0) as file:
+        for done in range(0, size, len(block)):
+            file.write(block[: size - done])
+    seconds = time.monotonic() - start
+    path.unlink()
+    return seconds
+
+
 def slices_in(bench: Bench, capture: Path, *options: str) -> int:
     plain = bench.scratch / "counted.json"
     output_of([bench.tracer.binary, "export", capture, "-o", plain, *options])
@@ -99,10 +111,12 @@ def exports(bench: Bench) -> str:
             rounds = bench.rounds(ROUNDS) if ending in QUICK_ENDINGS else 1
             runs = [export_seconds(bench, capture, f"trace{ending}") for _ in range(rounds)]
             seconds, size = statistics.median_low(runs)
-            speed = f"{slices / seconds / 1e6:.2f}"
-            rows.append([title, f"{slices:,}", f"`{ending}`", speed, f"{size / slices:.0f}"])
+            floor = statistics.median(writing_seconds(bench, size) for _ in range(rounds))
+            speeds = [f"{slices / each / 1e6:.2f}" for each in (seconds, floor)]
+            rows.append([title, f"{slices:,}", f"`{ending}`", f"{size / slices:.0f}", *speeds])
         capture.unlink()
-    return table(["workload", "slices", "format", "M/s", "bytes a slice"], rows)
+    headings = ["workload", "slices", "format", "bytes a slice"]
+    return table([*headings, "M/s (JSON at least 2, protobuf 4)", "only writing the bytes"], rows)
 
 
 def window(bench: Bench) -> str:
