@@ -9,6 +9,7 @@
 
 #define WANT_RETURN 0
 #define SKIP_RETURN 1
+#define ECHO_NS_MAX 200000
 
 const volatile struct call_plan plans[PLANS_MAX];
 
@@ -134,6 +135,20 @@ static __always_inline bool call_is_inside(const struct pt_regs *regs,
 	       return_address == hit_trampoline();
 }
 
+/*
+ * A call has no return if its link was closed under it, as after an exec. The next call from there
+ * then looks like its echo; but an echo comes at once, and the kernel runs the newest link first.
+ */
+static __always_inline bool call_is_echo(const struct pt_regs *regs, struct thread_state *thread,
+					 __u64 cookie)
+{
+	if (thread->open && cookie >> COOKIE_LINK_SHIFT > thread->entry.link &&
+	    call_address(regs) == thread->entry.address &&
+	    bpf_ktime_get_ns() - thread->call.start_ns > ECHO_NS_MAX)
+		return false;
+	return hit_is_echo(&thread->entry, regs, cookie);
+}
+
 static __always_inline int call_count(const struct thread_state *thread)
 {
 	struct process_slot *slot = thread ? thread_slot(thread) : NULL;
@@ -163,7 +178,7 @@ static __always_inline int call_enter(struct pt_regs *regs, struct thread_state 
 	call = &thread->call;
 
 	/* Either link may be the first to go, so both ask for the return. */
-	if ((thread->open || switches.entry_only) && hit_is_echo(&thread->entry, regs, cookie))
+	if ((thread->open || switches.entry_only) && call_is_echo(regs, thread, cookie))
 		return switches.entry_only ? SKIP_RETURN : WANT_RETURN;
 	if (flags & PLAN_FORGETS_NAMES) {
 		struct process_slot *slot = thread_slot(thread);
