@@ -439,7 +439,9 @@ void intake_end_target(struct intake *intake, struct target *target)
 		intake->error = activities_finish(ACTIVITY_SINK(intake, target), target);
 	error = tallies_end_target(intake->tallies, target);
 	intake->error = intake->error ?: error;
-	if (target->process.definition.segment && end_ns && !intake->error)
+	/* One that exits while we are finishing has outlived the trace. */
+	if (target->process.definition.segment && end_ns && end_ns <= intake->end_ns &&
+	    !intake->error)
 		intake->error =
 			capture_write_process_end(intake->writer, &target->process, end_ns, false);
 	if (target_is_written(target) &&
