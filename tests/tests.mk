@@ -5,6 +5,9 @@ PYTEST ?= /usr/bin/python3 -m pytest
 PYTEST_JOBS ?= 3
 ifeq ($(SANITIZE),1)
 PYTEST += -m 'not unsanitized'
+# The tests of injection preload a library.
+export ASAN_OPTIONS := verify_asan_link_order=0
+export LSAN_OPTIONS := print_suppressions=0:suppressions=$(CURDIR)/tests/leaks.supp
 endif
 
 UNIT_SOURCES := $(shell find tests/unit -name '*.c' 2>/dev/null | sort)

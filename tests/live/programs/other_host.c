@@ -47,5 +47,10 @@ int main(int argc, char **argv)
 		if (capture_write(writer, (struct process *)item.process, thread, &item))
 			errx(EXIT_FAILURE, "cannot write");
 	}
-	return capture_writer_flush(writer, capture_reader_time(reader), CHUNK_IS_LAST) != 0;
+	if (capture_writer_flush(writer, capture_reader_time(reader), CHUNK_IS_LAST))
+		errx(EXIT_FAILURE, "cannot write");
+	capture_writer_free(writer);
+	capture_reader_free(reader);
+	table_clear(&threads, free);
+	return EXIT_SUCCESS;
 }

@@ -50,7 +50,9 @@ int main(int argc, char **argv)
 		return 1;
 	if (argc > 2) {
 		chunk_file_rewind(capture_reader_chunks(reader));
-		return chunks_print(capture_reader_chunks(reader));
+		result = chunks_print(capture_reader_chunks(reader));
+		capture_reader_free(reader);
+		return result;
 	}
 	while ((result = capture_reader_next(reader, &item)) > 0) {
 		if (item.type != ITEM_SAMPLE && item.type != ITEM_CALL)
