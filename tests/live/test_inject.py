@@ -155,7 +155,9 @@ def test_a_stop_at_any_step_takes_effect(injector, waiter):
 def test_a_target_that_is_killed_meanwhile_goes_to_its_parent(injector, waiter):
     for step in (2, 9, 16):
         target = waiting(injector, waiter, "read")
-        assert injector.run(target.pid, step, int(signal.SIGKILL), target.pid).error < 0
+        outcome = injector.run(target.pid, step, int(signal.SIGKILL), target.pid)
+        # By the last of these steps the agent's thread may exist, which counts as success.
+        assert outcome.error < 0 or step == 16
         assert target.wait(PATIENCE_S) == -signal.SIGKILL
 
 

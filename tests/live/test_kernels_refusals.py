@@ -1,5 +1,6 @@
 """When CUPTI cannot be had, the cause is named, and the program and the ordinary trace go on."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -112,7 +113,7 @@ def test_nonsense_from_one_process_spoils_nothing_else(session, simulator):
     run = run_to_end(session, simulator, "threads 5", wrapper=["sh", "-c", f'{first} && "$0"'])
     trace, work = run.finish(), simulator.truth().work
     assert len(trace.calls(name="cudaGraphLaunch")) == 2 + 3 * 5
-    assert run.stderr.replace("\n", "").isprintable()
+    assert not re.search(r"[\0-\t\v-\x1f\x7f-\x9f\ufffd]", run.stderr)
     trace.events = [event for event in trace.events if event.get("pid") == work[0].pid]
     assert len(paired(trace, work)) == len(work)
     session.run("report", run.capture)
