@@ -18,9 +18,9 @@ from measuring import MeasurementError
 from measuring.markdown import table
 
 ROWS, COLUMNS = 50, 200
-PATIENCE_S = 600
+PATIENCE_S = 120
 # Down to single calls, by way of every zoom, and back.
-SWEEP = "+d" * 20 + "-" * 20
+SWEEP = "+d+a" * 10 + "-" * 20
 # The sweep on all processes, and on a row of frames, phases and calls of an opened one.
 KEYS = SWEEP + "[" + SWEEP + "]\r\rjj" + SWEEP
 
