@@ -156,6 +156,15 @@ int programs_new(const struct programs_options *options, struct programs **resul
 	return error;
 }
 
+/* The newest first: the kernel waits out a grace period when a tracepoint's first program goes. */
+static void programs_detach(const struct bpf_object_skeleton *skeleton)
+{
+	for (int i = skeleton->prog_cnt; i--;) {
+		bpf_link__destroy(*skeleton->progs[i].link);
+		*skeleton->progs[i].link = NULL;
+	}
+}
+
 void programs_free(struct programs *programs)
 {
 	if (!programs)
@@ -165,6 +174,8 @@ void programs_free(struct programs *programs)
 	ring_free(programs->bell);
 	if (programs->slots)
 		munmap(programs->slots, SLOTS_SIZE);
+	if (programs->skeleton)
+		programs_detach(programs->skeleton->skeleton);
 	tracer_bpf__destroy(programs->skeleton);
 	free(programs);
 }
