@@ -65,7 +65,8 @@ def spans(slices):
 
 
 @pytest.mark.parametrize(
-    ("stored", "window"), [(None, []), (None, ["--from", "2.2ms", "--to", "4.62ms"]), (1, [])]
+    ("stored", "window"),
+    [(None, []), (None, ["--from", "2.2ms", "--to", "4.62ms"]), (1, []), (2, [])],
 )
 def test_json_gzip_and_protobuf_are_the_same_to_perfetto(session, everything, stored, window):
     capture = REPO / f"tests/data/format-{stored}.bgt" if stored else everything
