@@ -1,11 +1,8 @@
 #include "analysis/summary.h"
 
 #include <errno.h>
-#include <string.h>
 
 #include "analysis/idle_findings.h"
-
-#define NOTES_MAX 1000
 
 void summary_free(struct summary *summary)
 {
@@ -15,11 +12,9 @@ void summary_free(struct summary *summary)
 		process_summary_free(*process);
 	vector_for_each(process, &summary->only_sampled)
 		process_summary_free(*process);
-	vector_for_each(note, &summary->notes)
-		free(*note);
 	vector_free(&summary->only_sampled);
 	vector_free(&summary->processes);
-	vector_free(&summary->notes);
+	text_set_clear(&summary->notes);
 	lateness_clear(&summary->lateness);
 	vector_free(&summary->findings);
 	cpu_times_clear(&summary->only_sampled_cpu);
@@ -55,24 +50,6 @@ static int process_begin(struct summary *summary, const struct process *from)
 			MIN(process->earliest_ns, series->items[i]->frames.items[0].from_ns);
 	return frame_times_begin(&process->frames, series) ?:
 		       table_put(&summary->live, from->serial, process);
-}
-
-static int add_note(struct summary *summary, const char *text)
-{
-	char *copy;
-
-	if (summary->notes.count >= NOTES_MAX)
-		return 0;
-	/* Each segment repeats them. */
-	vector_for_each(note, &summary->notes) {
-		if (strcmp(*note, text) == 0)
-			return 0;
-	}
-	copy = strdup(text);
-	if (copy && !vector_push(&summary->notes, copy))
-		return 0;
-	free(copy);
-	return -ENOMEM;
 }
 
 static int process_compare(const void *left, const void *right)
@@ -147,7 +124,7 @@ static int on_item(void *context, const struct item *item)
 	if (item->process)
 		return add_to_process(summary, item);
 	if (item->type == ITEM_NOTE)
-		return add_note(summary, item->note);
+		return text_set_add(&summary->notes, item->note);
 	return counter_stats_add(&summary->device_counters, &item->reading, from_ns, to_ns) ?:
 		       throttling_add(&summary->throttling, &item->reading, from_ns, to_ns);
 }

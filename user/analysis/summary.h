@@ -6,6 +6,7 @@
 #include "analysis/process_summary.h"
 #include "analysis/throttling.h"
 #include "base/table.h"
+#include "base/text_set.h"
 #include "capture/reader.h"
 #include "timeline/timeline.h"
 
@@ -25,7 +26,7 @@ struct summary {
 	struct lateness lateness;
 	struct counter_stats device_counters;
 	struct throttling throttling;
-	VECTOR(char *) notes;
+	text_set notes;
 	finding_list findings; /* ranked */
 	struct table live;
 };

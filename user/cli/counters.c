@@ -3,43 +3,20 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "base/text_set.h"
 #include "cli/commands.h"
 #include "counters/counters.h"
 #include "counters/registry.h"
 
 #define ROW_FORMAT "%-30s %-7s %-5s %-8s %s\n"
 
-typedef VECTOR(char *) text_list;
-
 /* What this machine has of the catalogue. */
 struct survey {
 	counter_catalogue catalogue;
-	bool *is_here;	 /* for each entry */
-	text_list lines; /* on its devices */
-	text_list notes;
+	bool *is_here;	/* for each entry */
+	text_set lines; /* on its devices */
+	text_set notes;
 };
-
-static int texts_add(text_list *texts, const char *text)
-{
-	char *copy;
-
-	vector_for_each(known, texts) {
-		if (strcmp(*known, text) == 0)
-			return 0;
-	}
-	copy = strdup(text);
-	if (copy && !vector_push(texts, copy))
-		return 0;
-	free(copy);
-	return -ENOMEM;
-}
-
-static void texts_clear(text_list *texts)
-{
-	vector_for_each(text, texts)
-		free(*text);
-	vector_free(texts);
-}
 
 static int no_processes(void *context, counted_processes *processes)
 {
@@ -57,7 +34,7 @@ static void note_take(void *context, const char *text)
 {
 	struct survey *survey = context;
 
-	texts_add(&survey->notes, text);
+	text_set_add(&survey->notes, text);
 }
 
 static int counter_take(void *context, const struct counter *counter)
@@ -71,7 +48,7 @@ static int counter_take(void *context, const struct counter *counter)
 			strcmp(entry->counter->name, counter->name) == 0;
 	}
 	snprintf(line, sizeof(line), "Device of %s: %s", counter->source, counter->device);
-	return counter->device[0] ? texts_add(&survey->lines, line) : 0;
+	return counter->device[0] ? text_set_add(&survey->lines, line) : 0;
 }
 
 /* One that is only listed needs nothing of the machine. */
@@ -139,8 +116,8 @@ int command_counters(int argc, char **argv)
 	error = error ?: !survey.is_here ? -ENOMEM : all ? 0 : survey_take(&survey);
 	if (!error)
 		survey_print(&survey, all);
-	texts_clear(&survey.lines);
-	texts_clear(&survey.notes);
+	text_set_clear(&survey.lines);
+	text_set_clear(&survey.notes);
 	free(survey.is_here);
 	vector_free(&survey.catalogue);
 	return exit_status(error);

@@ -37,9 +37,7 @@ int intake_begin(struct intake *intake, const struct recorder_options *options)
 
 void intake_clear(struct intake *intake)
 {
-	vector_for_each(note, &intake->notes)
-		free(*note);
-	vector_free(&intake->notes);
+	text_set_clear(&intake->notes);
 	vector_free(&intake->callers);
 	tallies_free(intake->tallies);
 	free(intake->kinds);
@@ -198,23 +196,14 @@ static int call_take(struct intake *intake, struct target *target, struct traced
 
 void intake_note(struct intake *intake, const char *text)
 {
-	char *copy;
-
-	if (intake->notes.count > NOTES_MAX)
+	if (intake->notes.count > NOTES_MAX || text_set_has(&intake->notes, text))
 		return;
-	vector_for_each(note, &intake->notes) {
-		if (strcmp(*note, text) == 0)
-			return;
-	}
 	if (intake->notes.count == NOTES_MAX)
 		text = "there were more problems of these kinds than are listed.";
 	log_message("%s", text);
-	copy = strdup(text);
-	if (!copy || vector_push(&intake->notes, copy)) {
-		free(copy);
-		intake->error = -ENOMEM;
-	}
-	intake->error = intake->error ?: capture_write_note(intake->writer, text);
+	intake->error = text_set_add(&intake->notes, text) ?:
+				intake->error		   ?:
+							     capture_write_note(intake->writer, text);
 }
 
 struct owner {

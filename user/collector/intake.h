@@ -1,6 +1,7 @@
 /* Turns the records of the rings into the items of the capture. The recorder's lock guards it. */
 #pragma once
 
+#include "base/text_set.h"
 #include "collector/markers.h"
 #include "collector/recorder.h"
 #include "collector/states.h"
@@ -22,7 +23,7 @@ struct intake {
 	int64_t paused_ns;	  /* since when, or 0 in a window */
 	int64_t counting_ns;
 	struct recorder_totals totals;
-	VECTOR(char *) notes;
+	text_set notes;
 	pid_list callers;
 	struct state_intake states;
 	struct target *targets[PROCESSES_MAX];

@@ -1,10 +1,7 @@
 #include <errno.h>
-#include <string.h>
 
 #include "export/names.h"
 #include "export/trace_builder.h"
-
-#define NOTES_MAX 1000
 
 const struct trace_word trace_categories[CATEGORY_COUNT] = {
 	[CATEGORY_RUNTIME] = TRACE_WORD("cuda_runtime"),
@@ -220,24 +217,6 @@ static int take_nccl(struct trace_builder *builder, const struct item *item)
 			 &(struct origin){ frame_series_find(frames, item->call.start_ns), NULL });
 }
 
-static int take_note(struct trace_totals *totals, const char *text)
-{
-	char *copy;
-
-	/* Each segment repeats them. */
-	vector_for_each(note, &totals->notes) {
-		if (strcmp(*note, text) == 0)
-			return 0;
-	}
-	if (totals->notes.count >= NOTES_MAX)
-		return 0;
-	copy = strdup(text);
-	if (copy && !vector_push(&totals->notes, copy))
-		return 0;
-	free(copy);
-	return -ENOMEM;
-}
-
 static int process_begin(struct trace_builder *builder, const struct process *from)
 {
 	char name[PROCESS_NAME_SIZE];
@@ -287,7 +266,7 @@ static int take_item(void *context, const struct item *item)
 	struct built_process *process;
 
 	if (!item->process)
-		return item->type == ITEM_NOTE ? take_note(&builder->totals, item->note) :
+		return item->type == ITEM_NOTE ? text_set_add(&builder->totals.notes, item->note) :
 						 trace_take_reading(builder, NULL, &item->reading);
 	if (item->type == ITEM_PROCESS)
 		return process_begin(builder, item->process);
@@ -322,21 +301,6 @@ static void take_anomaly(void *root, const struct process *process, enum anomaly
 	built_process_of(root, process)->builder->totals.anomalies[anomaly]++;
 }
 
-struct replay {
-	const struct trace_options *options;
-	struct timeline *timeline;
-};
-
-static int replay_take(void *context, const struct item *item)
-{
-	const struct replay *replay = context;
-	const struct trace_options *options = replay->options;
-
-	if (item->process && !process_is_among(item->process, options->pids, options->pid_count))
-		return 0;
-	return timeline_observe(replay->timeline, item);
-}
-
 static int builder_replay(struct trace_builder *builder, struct capture_reader *reader)
 {
 	const struct timeline_sink sink = {
@@ -349,20 +313,12 @@ static int builder_replay(struct trace_builder *builder, struct capture_reader *
 		.ranges = { .phase = trace_take_phase,
 			    .anomaly = take_anomaly,
 			    .context = builder },
+		.pids = builder->options.pids,
+		.pid_count = builder->options.pid_count,
+		.shared = builder->sink.shared,
 	};
-	struct replay replay = { &builder->options, timeline_new(capture_reader_info(reader),
-								 builder->frames, &sink) };
-	const bool shared = builder->sink.shared;
-	int result = replay.timeline ? 0 : -ENOMEM;
-	struct item item;
 
-	capture_reader_rewind(reader);
-	if (!result && shared)
-		result = capture_reader_share(reader, replay_take, &replay);
-	while (!result && !shared && (result = capture_reader_next(reader, &item)) > 0)
-		result = replay_take(&replay, &item);
-	timeline_free(replay.timeline);
-	return result;
+	return timeline_replay(reader, builder->frames, &sink);
 }
 
 int trace_run(struct capture_reader *reader, const struct frame_index *frames,
@@ -402,7 +358,5 @@ int trace_run(struct capture_reader *reader, const struct frame_index *frames,
 
 void trace_totals_clear(struct trace_totals *totals)
 {
-	vector_for_each(note, &totals->notes)
-		free(*note);
-	vector_free(&totals->notes);
+	text_set_clear(&totals->notes);
 }

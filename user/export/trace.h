@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/text_set.h"
 #include "export/trace_arguments.h"
 #include "timeline/timeline.h"
 
@@ -110,7 +111,7 @@ struct trace_totals {
 	uint64_t lost;
 	uint64_t dropped;
 	uint64_t anomalies[ANOMALY_COUNT];
-	VECTOR(char *) notes;
+	text_set notes;
 };
 
 /*

@@ -9,8 +9,6 @@
 #include "merge/clocks.h"
 #include "timeline/ranges.h"
 
-#define NOTES_MAX 500
-
 struct strand_process {
 	struct strand *strand;
 	struct process process; /* its texts are the reader's */
@@ -42,32 +40,24 @@ int loom_note(struct loom *loom, const char *format, ...)
 {
 	va_list arguments;
 	char *text;
-	int length;
+	int length, error = 0;
 
-	if (loom->notes.count >= NOTES_MAX)
+	if (loom->notes.count >= TEXT_SET_MAX)
 		return 0;
 	va_start(arguments, format);
 	length = vasprintf(&text, format, arguments);
 	va_end(arguments);
 	if (length < 0)
 		return -ENOMEM;
-	vector_for_each(note, &loom->notes) {
-		if (strcmp(*note, text) == 0) {
-			free(text);
-			return 0;
-		}
-	}
-	if (!vector_push(&loom->notes, text))
-		return capture_write_note(loom->writer, text);
+	if (!text_set_has(&loom->notes, text))
+		error = text_set_add(&loom->notes, text) ?: capture_write_note(loom->writer, text);
 	free(text);
-	return -ENOMEM;
+	return error;
 }
 
 void loom_clear(struct loom *loom)
 {
-	vector_for_each(note, &loom->notes)
-		free(*note);
-	vector_free(&loom->notes);
+	text_set_clear(&loom->notes);
 	table_clear(&loom->device_counters, free);
 	capture_writer_free(loom->writer);
 }

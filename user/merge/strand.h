@@ -1,6 +1,7 @@
 /* Copies the items of one input into the merged capture, on its clock and under new serials. */
 #pragma once
 
+#include "base/text_set.h"
 #include "capture/writer.h"
 #include "merge/input.h"
 #include "merge/merge.h"
@@ -12,7 +13,7 @@ struct loom {
 	struct dictionary *dictionary;
 	uint32_t serials;
 	struct table device_counters; /* by the index of the merged counter */
-	VECTOR(char *) notes;
+	text_set notes;
 };
 
 /* Keeps and writes a note, unless it has one like it or too many. */

@@ -457,6 +457,10 @@ int timeline_observe(struct timeline *timeline, const struct item *item)
 
 static int item_take(void *timeline, const struct item *item)
 {
+	const struct timeline_sink *sink = &((struct timeline *)timeline)->sink;
+
+	if (item->process && !process_is_among(item->process, sink->pids, sink->pid_count))
+		return 0;
 	return timeline_observe(timeline, item);
 }
 
@@ -471,7 +475,7 @@ int timeline_replay(struct capture_reader *reader, const struct frame_index *fra
 	if (!result && sink->shared)
 		result = capture_reader_share(reader, item_take, timeline);
 	while (!result && !sink->shared && (result = capture_reader_next(reader, &item)) > 0)
-		result = timeline_observe(timeline, &item);
+		result = item_take(timeline, &item);
 	timeline_free(timeline);
 	return result;
 }

@@ -122,7 +122,10 @@ struct timeline_sink {
 	/* A call has just proved that all the work which we saw is done. */
 	void (*drained)(void *context, const struct process *process, int64_t time_ns);
 	struct range_sink ranges; /* frames are in the index */
-	/* timeline_replay() may call these on several threads, as capture_reader_share() says. */
+	/* timeline_replay() leaves out the processes that are not among these, if there are any. */
+	const uint32_t *pids;
+	size_t pid_count;
+	/* It may call the functions on several threads, as capture_reader_share() says. */
 	bool shared;
 };
 
