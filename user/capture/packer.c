@@ -6,6 +6,9 @@
 
 #include "base/clock.h"
 
+/* Against level 1, it is 5% larger and up to 40% quicker to unpack. */
+#define COMPRESSION_LEVEL (-1)
+
 int packer_init(struct packer *packer)
 {
 	packer->compressor = ZSTD_createCCtx();
@@ -100,7 +103,7 @@ int packer_close(struct packer *packer, int64_t to_ns, unsigned int flags)
 	raw_size = runs_gather(packer, &earliest_ns);
 	least = howmany(raw_size, CHUNK_EXPANSION_MAX);
 	size = ZSTD_compressCCtx(packer->compressor, packer->stored, sizeof(packer->stored),
-				 packer->raw, raw_size, 1);
+				 packer->raw, raw_size, COMPRESSION_LEVEL);
 	if (ZSTD_isError(size))
 		return -ENOMEM;
 	if (size < least) {

@@ -60,11 +60,9 @@ uint32_t events_find(const struct events *events, uint64_t handle, int64_t time_
 
 int events_find_or_assume(struct events *events, uint64_t handle, int64_t time_ns, uint32_t *node)
 {
-	const struct node unseen = { .earliest_ns = -TIME_NEVER,
-				     .latest_ns = TIME_NEVER,
-				     .previous = NO_NODE };
 	struct order *order = &events->streams->order;
 	struct event *event = event_get(events, handle);
+	struct node *unseen;
 
 	if (!event)
 		return -ENOMEM;
@@ -72,8 +70,13 @@ int events_find_or_assume(struct events *events, uint64_t handle, int64_t time_n
 		*node = events_find(events, handle, time_ns);
 		return 0;
 	}
-	if (order_add(order, &unseen))
+	unseen = order_add(order);
+	if (!unseen)
 		return -ENOMEM;
+	*unseen = (struct node){ .earliest_ns = -TIME_NEVER,
+				 .latest_ns = TIME_NEVER,
+				 .previous = NO_NODE,
+				 .first_edge = order->edges.count };
 	*node = order_last(order);
 	event_set(events, event, *node);
 	return 0;

@@ -43,16 +43,12 @@ struct order {
 
 void order_clear(struct order *order);
 
-/* Adds a copy of @node, as the last one. */
-static inline int order_add(struct order *order, const struct node *node)
+/* Adds a last node, for the caller to fill in: a copy of one just made would stall. May be NULL. */
+static inline struct node *order_add(struct order *order)
 {
-	const int error = vector_reserve(&order->nodes, order->nodes.count + 1);
-
-	if (error)
-		return error;
-	order->nodes.items[order->nodes.count] = *node;
-	order->nodes.items[order->nodes.count++].first_edge = order->edges.count;
-	return 0;
+	if (vector_reserve(&order->nodes, order->nodes.count + 1))
+		return NULL;
+	return &order->nodes.items[order->nodes.count++];
 }
 
 /* Makes the last node depend on @node too, unless that is NO_NODE. */

@@ -265,25 +265,34 @@ static int blocking_takes_turn(struct streams *streams, struct stream *stream, i
 	return vector_push(&streams->ahead_of_legacy, stream);
 }
 
-static int stream_append(struct streams *streams, struct stream *stream, struct node *node)
+static inline int stream_append(struct streams *streams, struct stream *stream,
+				const struct submission *call, int64_t submitted_ns,
+				uint32_t previous, uint32_t flags)
 {
-	const struct node *previous =
-		node->previous == NO_NODE ? NULL : &streams->order.nodes.items[node->previous];
-	int error;
+	struct order *order = &streams->order;
+	struct node *node = order_add(order);
 
-	node->stream = stream;
+	if (!node)
+		return -ENOMEM;
+	node->earliest_ns = call->start_ns;
 	node->latest_ns = TIME_NEVER;
-	if (node->previous == stream->tail)
+	node->submitted_ns = submitted_ns;
+	node->work_count = 0;
+	node->stream = stream;
+	node->call = *call;
+	node->previous = previous;
+	node->first_edge = order->edges.count;
+	node->flags = flags;
+	if (previous != NO_NODE) {
+		node->submitted_ns = MAX(submitted_ns, order->nodes.items[previous].submitted_ns);
+		node->work_count = order->nodes.items[previous].work_count;
+	}
+	if (previous == stream->tail) {
 		node->work_count = stream->work_submitted;
-	else if (previous)
-		node->work_count = previous->work_count;
-	if (previous)
-		node->submitted_ns = MAX(node->submitted_ns, previous->submitted_ns);
-	error = order_add(&streams->order, node);
-	if (!error && node->previous == stream->tail)
-		stream->tail = order_last(&streams->order);
-	if (error || stream->unproven)
-		return error;
+		stream->tail = order_last(order);
+	}
+	if (stream->unproven)
+		return 0;
 	stream->unproven = true;
 	return vector_push(&streams->unproven, stream);
 }
@@ -292,15 +301,10 @@ static int stream_append_call(struct streams *streams, struct stream *stream,
 			      const struct item *item, uint32_t previous, uint32_t flags)
 {
 	const struct call *call = &item->call;
-	struct node node = {
-		.earliest_ns = call->start_ns,
-		.submitted_ns = call->end_ns,
-		.call = { call->correlation, call->start_ns, call->kernel, streams->phase,
-			  item->tid, call->kind->op },
-		.previous = previous,
-		.flags = flags,
-	};
-	const int error = stream_append(streams, stream, &node);
+	const struct submission submission = { call->correlation, call->start_ns, call->kernel,
+					       streams->phase,	  item->tid,	  call->kind->op };
+	const int error =
+		stream_append(streams, stream, &submission, call->end_ns, previous, flags);
 
 	if (error)
 		return error;
@@ -317,11 +321,9 @@ static void stream_open(struct stream *stream, int64_t time_ns)
 
 int streams_add_unseen(struct streams *streams, struct stream *stream, int64_t time_ns)
 {
-	struct node node = { .previous = stream->tail };
-
 	stream_open(stream, time_ns);
 	stream->has_unseen_work = true;
-	return stream_append(streams, stream, &node);
+	return stream_append(streams, stream, &(struct submission){}, 0, stream->tail, 0);
 }
 
 int streams_add_work(struct streams *streams, struct stream *stream, const struct item *call)
