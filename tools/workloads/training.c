@@ -175,13 +175,18 @@ static void submit_step(const struct job *job)
 	CUDA(cuEventRecord, job->stops[OPTIMIZER], job->compute);
 }
 
+/* The data loader, for which the GPU waits. Every fourth batch is slow. */
+static void load_batch(int step)
+{
+	usleep(step % 4 ? 2000 : 9000);
+}
+
 static void train(const struct job *job)
 {
 	float ms;
 
 	for (int step = 1; step <= STEPS; step++) {
-		/* The data loader, for which the GPU waits. Every fourth batch is slow. */
-		usleep(step % 4 ? 2000 : 9000);
+		load_batch(step);
 		submit_step(job);
 		CUDA(cuStreamSynchronize, job->compute);
 		for (int i = 0; i < PHASES; i++)
