@@ -16,7 +16,7 @@ endif
 
 INCLUDES := -D_GNU_SOURCE -Iinclude -Iuser -isystem $(BUILD)/bpf
 BPF_FLAGS := -target bpf -mcpu=v3 -O2 -g -D__TARGET_ARCH_x86 -Iinclude -Ivmlinux \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
 # Static, so that the binary needs only glibc where it runs.
 LIBRARIES := -Wl,-Bstatic -lbpf -ldw -lelf -lzstd -lz -llzma -lbz2 -lcapstone -liberty \
 	-lopen-trace-format2 -lncursesw -ltinfo -Wl,-Bdynamic -lm -pthread

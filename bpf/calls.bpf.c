@@ -48,9 +48,9 @@ static __always_inline int call_send(const struct task_struct *task, struct thre
 	const __u8 flags = plan->flags;
 
 	thread->open = 0;
+	call->end_ns = end_ns;
 	if (!slot || !slot->recorded)
 		return 0;
-	call->end_ns = end_ns;
 	call->name_generation = slot->name_generation;
 	if (flags & PLAN_OUTPUT)
 		call_read_output(call, plan);

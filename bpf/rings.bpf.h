@@ -11,8 +11,9 @@
 struct ring_map {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 4096);
-} ring0 __weak SEC(".maps"), ring1 __weak SEC(".maps"), ring2 __weak SEC(".maps"), ring3 __weak SEC(".maps"),
-	ring4 __weak SEC(".maps"), ring5 __weak SEC(".maps"), ring6 __weak SEC(".maps"), ring7 __weak SEC(".maps");
+} ring0 __weak SEC(".maps"), ring1 __weak SEC(".maps"), ring2 __weak SEC(".maps"),
+	ring3 __weak SEC(".maps"), ring4 __weak SEC(".maps"), ring5 __weak SEC(".maps"),
+	ring6 __weak SEC(".maps"), ring7 __weak SEC(".maps");
 
 static __always_inline void *ring_of(const struct record *record)
 {

@@ -227,7 +227,7 @@ struct process_slot {
 	__u8 recorded; /* its calls go to the ring */
 	__u8 is_probed;
 	__u8 sampled; /* system-wide: once it or an ancestor has hit a probe */
-	__u8 python; /* its interpreter, in python_builds */
+	__u8 python;  /* its interpreter, in python_builds */
 
 	__u32 batches_lost; /* of the agent's, and the activities in them */
 	__u64 activities_lost;

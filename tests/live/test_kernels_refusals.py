@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import nvidia
-from harness import BUILD, REPO, wait_until
+from harness import REPO, wait_until
 from kernels_service import (
     Service,
     finished,
@@ -79,7 +79,7 @@ def test_another_subscriber_keeps_cupti_and_each_attach_is_told(session, simulat
 
 def test_the_cupti_that_the_process_has_mapped_comes_first(session, simulator, tmp_path_factory):
     own = tmp_path_factory.mktemp("wheel") / "libcupti-1a2b3c.so.13"
-    shutil.copy(BUILD / "simgpu/libcupti.so.13", own)
+    shutil.copy(with_cupti(simulator).folder / "libcupti.so.13", own)
     wrapper = ["env", f"LD_PRELOAD={own}"]
     run = run_to_end(session, simulator, "host-steps 1", wrapper=wrapper, cupti_version=1)
     assert_refused_once(run, finished(run), str(own))

@@ -262,8 +262,8 @@ static int on_phase(void *context, const struct process *owner, const struct ran
 	if (last > first && last - first < FRAMES_STRADDLED_MAX)
 		return phase_share_out(process, cost, range, first, last);
 	/* One that holds many frames, such as an epoch, is no part of the first. */
-	if (frame != NO_FRAME &&
-	    length_ns / 2 > frame_length(&process->series->frames.items[frame]))
+	if (series && frame != NO_FRAME &&
+	    length_ns / 2 > frame_length(&series->frames.items[frame]))
 		frame = NO_FRAME;
 	return cost_add(process, cost, TIME_PLAIN, frame, true, length_ns);
 }

@@ -104,8 +104,10 @@ static inline void put_step(struct packer *packer, int64_t time_ns)
 	packer->run->last_ns = time_ns;
 }
 
+/* One that ran backwards would make the reader refuse the rest of the capture. */
 static inline void put_span(struct packer *packer, int64_t from_ns, int64_t to_ns)
 {
+	to_ns = MAX(to_ns, from_ns);
 	packer_reach(packer, from_ns);
 	put_step(packer, from_ns);
 	put(packer, to_ns - from_ns);

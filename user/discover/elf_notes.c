@@ -158,8 +158,9 @@ int elf_debug_file_open(const struct elf_file *file, pid_t pid, const char *path
 int elf_add_debug_symbols(struct elf_file *file, pid_t pid, const char *path)
 {
 	/* Whoever supplies the file chooses where probes go, in a library that root uses too. */
-	const int descriptor =
-		elf_file_has_full_symbols(file) || geteuid() ? -1 : elf_debug_file_open(file, pid, path);
+	const int descriptor = elf_file_has_full_symbols(file) || geteuid() ?
+				       -1 :
+				       elf_debug_file_open(file, pid, path);
 
 	elf_file_borrow_symbols(file, descriptor);
 	return descriptor;
