@@ -53,6 +53,15 @@ static __always_inline void record_return(struct stack_record *record, __u64 pla
 	record->head.flags |= STACK_AFTER_CALL;
 }
 
+/* The kernel takes a return off its list some time before it puts the address back at @place. */
+static __always_inline __u64 return_just_made(const struct uprobe_task *probing, __u64 place)
+{
+	if (bpf_core_field_exists(probing->ri_pool) &&
+	    BPF_CORE_READ(probing, ri_pool, stack) == place)
+		return BPF_CORE_READ(probing, ri_pool, orig_ret_vaddr);
+	return user_word(place);
+}
+
 /* A thread that makes many calls is often caught in the midst of a probe. Says where it belongs. */
 static __always_inline void record_leave_probe(struct stack_record *record,
 					       const struct uprobe_task *probing, bool trapped)
@@ -69,7 +78,7 @@ static __always_inline void record_leave_probe(struct stack_record *record,
 			record_return(record, first->place, first->address);
 		} else {
 			place += trampoline_return_offset(offset);
-			record_return(record, place, user_word(place));
+			record_return(record, place, return_just_made(probing, place));
 		}
 	} else if (offset < STACK_PAGE_SIZE) {
 		record->registers[REGISTER_ADDRESS] =

@@ -105,6 +105,7 @@ struct return_instance {
 
 struct uprobe_task {
 	struct return_instance *return_instances;
+	struct return_instance *ri_pool;
 	unsigned long vaddr;
 };
 
