@@ -1,6 +1,15 @@
 # shellcheck shell=bash
 # Completion for bpftrace-gpu. Its commands and options are read from --help.
 
+# PROGRAM WORD: the part of --help about that command, or about recording if WORD is none.
+_bpftrace_gpu_usage() {
+	"$1" --help | awk -v word="$2" '
+		/^ +(sudo )?bpftrace-gpu / { about = $1 == "sudo" ? $3 : $2 }
+		/^$/ { about = "" }
+		{ lines[about] = lines[about] " " $0 }
+		END { print lines[word ~ /^[a-z]/ ? word : ""] }'
+}
+
 _bpftrace_gpu() {
 	local word=$2 previous=$3 choices='' index
 
@@ -14,10 +23,11 @@ _bpftrace_gpu() {
 	-p | --pid) choices=$(cd /proc && echo [0-9]*) ;;
 	--api) choices='runtime driver both' ;;
 	--attach) choices='session multi tracefs' ;;
-	--counters) choices=$("$1" counters --all | grep -oE '^ *[a-z]+\.[a-z0-9_.]+') ;;
+	--calls) choices=$(echo {+,-}{launch,copy,memory,sync,event,graph,nccl,query}) ;;
+	--counters) choices=$("$1" counters --all | awk '$1 ~ /\./ { print $1, $2 }') ;;
 	*)
 		if [[ $word == -* ]]; then
-			choices=$("$1" --help | grep -oE -- '--[a-z][a-z-]+')
+			choices=$(_bpftrace_gpu_usage "$1" "${COMP_WORDS[1]}" | grep -oE -- '--[a-z][a-z-]+')
 		elif ((COMP_CWORD == 1)); then
 			choices=$("$1" --help | sed -nE 's/^ +(sudo )?bpftrace-gpu ([a-z]+).*/\2/p')
 		fi

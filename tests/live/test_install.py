@@ -87,7 +87,14 @@ def test_the_man_page_and_the_reference_have_every_command_and_option(prefix):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("rep", ["report"]), ("--max", ["--max-overhead"]), ("--api d", ["driver"])],
+    [
+        ("rep", ["report"]),
+        ("--max", ["--max-overhead"]),
+        ("--api d", ["driver"]),
+        ("report x.bgt --", ["--json"]),
+        ("--calls +q", ["+query"]),
+        ("--counters nv", ["nvml"]),
+    ],
 )
 def test_bash_completes_commands_options_and_values(prefix, typed, offered):
     script = f"""

@@ -24,7 +24,7 @@ void usage_print(void)
 	      "                                      what changed per frame; exits 3 past the limit\n"
 	      "  bpftrace-gpu merge CAPTURE... -o FILE [-f]   one capture of many ranks or nodes\n"
 	      "  bpftrace-gpu view CAPTURE           its timeline in the terminal, or with -o FILE.svg;\n"
-	      "                                      takes --from, --to, --pid and --depth NAME\n"
+	      "                                      takes -f, --from, --to, --pid and --depth NAME\n"
 	      "  sudo bpftrace-gpu top               what each CUDA process is doing now; takes -p, -d, and\n"
 	      "                                      -i, --interval TIME (1s)\n"
 	      "  sudo bpftrace-gpu doctor            what works on this machine, and what would be probed\n"

@@ -228,6 +228,29 @@ static void a_window_has_every_call_that_overlaps_it_and_few_others(void **state
 	close(file);
 }
 
+static void a_span_that_runs_backwards_spoils_nothing_after_it(void **state)
+{
+	int file = memfd_create("capture", 0), calls;
+	struct capture_writer *writer = capture_writer_new(
+		&(struct capture_info){ .start_ns = START_NS }, chunk_append, &file);
+	struct specimen specimen = blank;
+	struct capture_reader *reader;
+
+	assert_int_equal(capture_write_header(file), 0);
+	capture_write_sample(writer, specimen.processes, specimen.threads,
+			     &(struct sample){ SAMPLE_CALL, START_NS, -START_NS });
+	capture_write_call(
+		writer, specimen.processes, specimen.threads,
+		&(struct call){ .kind = specimen.kinds, .start_ns = START_NS, .end_ns = START_NS });
+	capture_writer_flush(writer, START_NS + 1, CHUNK_IS_LAST);
+	capture_writer_free(writer);
+	assert_int_equal(capture_reader_new(file, "specimen", &reader), 0);
+	window_read(reader, 0, TIME_MAX, &calls);
+	assert_int_equal(calls, 1);
+	capture_reader_free(reader);
+	close(file);
+}
+
 static void a_file_cut_anywhere_gives_its_whole_chunks(void **state)
 {
 	const int file = sample_write(12, 4);
@@ -267,6 +290,7 @@ int main(void)
 		cmocka_unit_test(random_calls_come_back_as_they_were_written),
 		cmocka_unit_test(threads_that_share_the_reading_keep_the_order_of_each_process),
 		cmocka_unit_test(a_window_has_every_call_that_overlaps_it_and_few_others),
+		cmocka_unit_test(a_span_that_runs_backwards_spoils_nothing_after_it),
 		cmocka_unit_test(a_file_cut_anywhere_gives_its_whole_chunks),
 		cmocka_unit_test(any_changed_byte_of_a_chunk_is_noticed),
 	};
