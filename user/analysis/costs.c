@@ -252,7 +252,7 @@ static int on_phase(void *context, const struct process *owner, const struct ran
 	const struct frame_series *series = process->series;
 	const int64_t first = series ? frame_series_last_begun(series, range->from_ns) : NO_FRAME;
 	const int64_t last = series ? frame_series_last_begun(series, range->to_ns) : NO_FRAME;
-	int64_t frame = frame_series_find(series, range->from_ns);
+	int64_t frame = series ? frame_series_find(series, range->from_ns) : NO_FRAME;
 	struct process_cost *cost;
 
 	span_add(process, range->from_ns, range->to_ns);
@@ -262,8 +262,7 @@ static int on_phase(void *context, const struct process *owner, const struct ran
 	if (last > first && last - first < FRAMES_STRADDLED_MAX)
 		return phase_share_out(process, cost, range, first, last);
 	/* One that holds many frames, such as an epoch, is no part of the first. */
-	if (series && frame != NO_FRAME &&
-	    length_ns / 2 > frame_length(&series->frames.items[frame]))
+	if (frame != NO_FRAME && length_ns / 2 > frame_length(&series->frames.items[frame]))
 		frame = NO_FRAME;
 	return cost_add(process, cost, TIME_PLAIN, frame, true, length_ns);
 }

@@ -18,7 +18,7 @@
 #include "discover/probe_site.h"
 #include "discover/process.h"
 
-#define ROUNDS 5
+#define ROUNDS 20
 #define CALLS_PER_ROUND 24 /* so that a round fits the smallest ring */
 
 typedef int subject_function(int depth);
@@ -56,24 +56,38 @@ static int subject_locate(const struct mapping *mapping, void *context)
 
 static uint32_t subject_time(struct ring *ring, subject_function *volatile call, int depth)
 {
-	int64_t best = INT32_MAX;
+	int64_t start;
 
-	for (int round = 0; round < ROUNDS; round++) {
-		const int64_t start = clock_now();
-		int64_t each;
-
-		for (int i = 0; i < CALLS_PER_ROUND; i++)
-			call(depth);
-		each = (clock_now() - start) / CALLS_PER_ROUND;
-		best = MIN(best, each);
-		ring_drain(ring, NULL, NULL);
-	}
-	return best;
+	ring_drain(ring, NULL, NULL);
+	start = clock_now();
+	for (int i = 0; i < CALLS_PER_ROUND; i++)
+		call(depth);
+	return (clock_now() - start) / CALLS_PER_ROUND;
 }
 
 static uint32_t extra_over(uint32_t time_ns, uint32_t base_ns)
 {
 	return time_ns > base_ns ? time_ns - base_ns : 0;
+}
+
+/* The best of many turns each, so that a slow spell of the machine falls on all three or on none.
+ */
+static void costs_measure(struct ring *ring, struct self_test *result)
+{
+	uint32_t plain = INT32_MAX, nested = INT32_MAX, stepped = INT32_MAX;
+
+	for (int round = 0; round < ROUNDS; round++) {
+		const uint32_t times[] = { subject_time(ring, subject, 0),
+					   subject_time(ring, subject, 1),
+					   subject_time(ring, stepped_subject, 0) };
+
+		plain = MIN(plain, times[0]);
+		nested = MIN(nested, times[1]);
+		stepped = MIN(stepped, times[2]);
+	}
+	result->call_ns = plain;
+	result->inner_ns = extra_over(nested, plain);
+	result->step_ns = extra_over(stepped, plain);
 }
 
 /* The child does the calling, so that its exit clears all that the kernel keeps about it. */
@@ -95,9 +109,7 @@ child_run(int go, struct ring *const *ring, struct self_test *result)
 		_exit(1);
 	/* This already kills us if we run in a container ourselves. */
 	result->returns_kill_filtered = true;
-	result->call_ns = subject_time(*ring, subject, 0);
-	result->inner_ns = extra_over(subject_time(*ring, subject, 1), result->call_ns);
-	result->step_ns = extra_over(subject_time(*ring, stepped_subject, 0), result->call_ns);
+	costs_measure(*ring, result);
 	if (!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
 	    !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
 		call(0);

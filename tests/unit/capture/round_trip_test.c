@@ -238,7 +238,7 @@ static void a_span_that_runs_backwards_spoils_nothing_after_it(void **state)
 
 	assert_int_equal(capture_write_header(file), 0);
 	capture_write_sample(writer, specimen.processes, specimen.threads,
-			     &(struct sample){ SAMPLE_CALL, START_NS, -START_NS });
+			     &(struct sample){ SAMPLE_CALL, START_NS, -START_NS, NULL });
 	capture_write_call(
 		writer, specimen.processes, specimen.threads,
 		&(struct call){ .kind = specimen.kinds, .start_ns = START_NS, .end_ns = START_NS });
