@@ -11,7 +11,7 @@ from measuring.child import Child
 from measuring.estimates import mean_with_interval
 from measuring.markdown import table
 
-ROUNDS = 8
+ROUNDS = 24
 ROUND_MS = 800
 WARM_UP_MS = 200
 RATES = {"99 (default)": (), "999": ("--stacks", "999")}

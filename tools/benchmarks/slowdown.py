@@ -61,7 +61,7 @@ def training(bench: Bench) -> str:
         ("gpu", (), 8, 1000),
         ("host", (), 8, 1000),
         ("host", ("--api", "driver"), 8, 1000),
-        ("host", BUDGET, 4, LONG_MS),
+        ("host", BUDGET, 6, LONG_MS),
     ]
     rows = [
         [
@@ -80,7 +80,7 @@ def budget(bench: Bench) -> str:
     """`--max-overhead 1` at 100,000 calls a second"""
     working = replace(RUNTIME, action="work-and-launch")
     cases = {
-        "works 10 µs between calls": rounds(bench, working, BUDGET, 4, LONG_MS),
+        "works 10 µs between calls": rounds(bench, working, BUDGET, 8, LONG_MS),
         "calls by the clock": rounds(bench, RUNTIME, BUDGET, 2, LONG_MS, CALLS_A_SECOND),
     }
     rows = [
