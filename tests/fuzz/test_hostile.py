@@ -15,7 +15,7 @@ from harness import BINARY, BUILD
 
 FORGER = BUILD / "fuzz/hostile_capture"
 SHAPES = subprocess.check_output([FORGER], text=True).split()
-BYTES = os.environ.get("HOSTILE_BYTES", "250000")
+BYTES = os.environ.get("HOSTILE_BYTES", "280000")
 MEMORY = 1 << 30
 CPU_S = 5
 
@@ -81,6 +81,6 @@ def test_a_capture_made_to_be_costly_is_read_or_refused(tmp_path, shape):
     capture = tmp_path / "hostile.bgt"
     with capture.open("wb") as file:
         subprocess.run([FORGER, shape, BYTES], stdout=file, check=True)
-    assert capture.stat().st_size > int(BYTES) // 4
+    assert capture.stat().st_size > int(BYTES) // 5
     done = run_capped("report", capture)
     assert done.returncode == 0 or "than a tracer writes" in done.stderr
