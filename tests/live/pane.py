@@ -1,8 +1,10 @@
 """A real terminal: one pane of a tmux server of the test's own."""
 
+import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -63,5 +65,6 @@ class Pane:
 
     def close(self):
         if self._folder.exists():
-            self.tmux("kill-server")
+            # Not by a hang-up: one during LeakSanitizer's last check leaves it spinning for ever.
+            os.killpg(int(self.tmux("display", "-p", "#{pane_pid}")), signal.SIGKILL)
             shutil.rmtree(self._folder)

@@ -3,9 +3,10 @@
 import re
 import signal
 import statistics
+import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from measuring.markdown import table
 
 ROUNDS = 15
 ROUND_MS = 100
+STOP_PATIENCE_S = 5
 PACES = {"20,000 a second": PACED, "flat out": FLAT_OUT}
 BELOW_BPFTRACE = 10
 ABOVE_EMPTY_PROBES = 1.3
@@ -86,11 +88,18 @@ def under_bpftrace(caller: Caller, workload: Workload, notes: list[str]) -> Iter
         caller.run(0, FLAT_OUT)
         return printed() > 0
 
+    def has_stopped() -> bool:
+        """It misses a signal that comes between two of its waits."""
+        bpftrace.process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            bpftrace.process.wait(STOP_PATIENCE_S)
+        return bpftrace.process.returncode is not None
+
     script = bpftrace_script(library, symbol)
     with Child(["bpftrace", "-p", caller.pid, "-o", output, "-e", script]) as bpftrace:
         wait_until(is_printing, "bpftrace to attach")
         yield bpftrace
-        bpftrace.process.send_signal(signal.SIGINT)
+        wait_until(has_stopped, "bpftrace to stop")
         bpftrace.finish()
         losses = re.findall(r"^Lost (\d+) events", output.read_text() + bpftrace.errors(), re.M)
     notes.append(f"bpftrace printed {printed():,} calls and lost {sum(map(int, losses)):,}")
