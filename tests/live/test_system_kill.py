@@ -110,6 +110,10 @@ def test_the_next_tracer_clears_a_killed_ones_tracefs_events(machine, driver, it
         # The killed tracer's children may hold on to the number, as their group's, for a moment.
         wait_until(lambda: next_pid_is(pid) or machine.puppet().pid == pid, "the pid to be free")
 
-    next_pid_is(pid + 100)
-    machine.attach(puppet.pid, "--attach", "tracefs", "-d", "10ms").wait()
-    assert definitions(machine, pid) + definitions(machine, pid + 100) == []
+    def next_tracer_clears():
+        next_pid_is(pid + 100)
+        machine.attach(puppet.pid, "--attach", "tracefs", "-d", "10ms", "-f").wait()
+        return definitions(machine, pid) + definitions(machine, pid + 100) == []
+
+    # A tracer leaves them alone while another test's is defining its own.
+    assert any(next_tracer_clears() for _ in range(4))

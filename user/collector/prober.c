@@ -419,16 +419,14 @@ void prober_attach(struct prober *prober, struct target *target, int64_t unheld_
 		return;
 	/* It may have loaded one of these only after the caller looked. */
 	gap.from_ns = unheld_ns ?: (int64_t)target->slot->unheld_ns;
-	if (!was_recorded)
-		gap.to_ns = clock_now();
 	/* Behind a probed driver, a new runtime can hide nothing but its own names. */
 	if (calls_probed_ns && (!was_recorded || calls_probed_ns > gap.from_ns) &&
 	    !(apis_before & API_DRIVER))
 		gap.flags = GAP_HIDES_WORK | (apis_before ? 0 : GAP_HIDES_STATE);
-	if (gap.from_ns && gap.from_ns < gap.to_ns && (target->examined || target->slot->born_ns))
-		recorder_add_gap(prober->recorder, target, &gap);
-	if (!was_probed || (!apis_before && target->apis_probed))
-		recorder_admit(prober->recorder, target);
+	if (!target->examined && !target->slot->born_ns)
+		gap.from_ns = 0;
+	recorder_admit(prober->recorder, target,
+		       !was_probed || (!apis_before && target->apis_probed), gap);
 }
 
 void prober_detach(struct target *target)

@@ -374,23 +374,10 @@ void recorder_swap_mappings(struct recorder *recorder, struct target *target,
 	*mappings = old;
 }
 
-void recorder_admit(struct recorder *recorder, struct target *target)
-{
-	struct labels *labels = target_read_labels(target);
-
-	pthread_mutex_lock(&recorder->lock);
-	target_label(target, labels);
-	target->slot->is_probed = target->slot->recorded = 1;
-	if (target->process.attached_ns && !target_is_written(target))
-		target->process.attached_ns = clock_now();
-	pthread_mutex_unlock(&recorder->lock);
-}
-
-void recorder_add_gap(struct recorder *recorder, struct target *target, const struct gap *gap)
+static void gap_add(struct recorder *recorder, struct target *target, const struct gap *gap)
 {
 	struct gap *early = &target->early_gap;
 
-	pthread_mutex_lock(&recorder->lock);
 	if (target_is_written(target)) {
 		recorder->intake.error =
 			recorder->intake.error ?:
@@ -408,6 +395,26 @@ void recorder_add_gap(struct recorder *recorder, struct target *target, const st
 			recorder->intake.tallies, target,
 			&(struct item){
 				.type = ITEM_GAP, .process = &target->process, .gap = *gap });
+}
+
+void recorder_admit(struct recorder *recorder, struct target *target, bool labels_too,
+		    struct gap gap)
+{
+	struct labels *labels = labels_too ? target_read_labels(target) : NULL;
+	bool was_recorded;
+
+	pthread_mutex_lock(&recorder->lock);
+	was_recorded = __atomic_exchange_n(&target->slot->recorded, 1, __ATOMIC_SEQ_CST);
+	target->slot->is_probed = 1;
+	/* Its calls were dropped until now, however long the probes have been there. */
+	if (!was_recorded)
+		gap.to_ns = clock_now();
+	if (gap.from_ns && gap.from_ns < gap.to_ns)
+		gap_add(recorder, target, &gap);
+	if (labels_too)
+		target_label(target, labels);
+	if (labels_too && target->process.attached_ns && !target_is_written(target))
+		target->process.attached_ns = clock_now();
 	pthread_mutex_unlock(&recorder->lock);
 }
 
