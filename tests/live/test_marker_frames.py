@@ -1,5 +1,7 @@
 """Frames and phases that need no flag, and the calls and GPU work that fall in them."""
 
+import itertools
+import re
 import shutil
 import subprocess
 from collections import Counter
@@ -83,9 +85,21 @@ def test_a_quarter_of_a_million_ppaml_phases_all_arrive(session, fibonacci):
     assert not any(trace.other["marker_anomalies"].values())
 
 
-def uploads(trace):
-    """The first call of each training step."""
-    return [call for call in trace.calls(name="cudaMemcpyAsync") if call["args"]["bytes"] > 1]
+def assert_frames_begin_at_the_uploads(trace):
+    """Or at a call that submits nothing, just before, if the machine paused the thread there."""
+    calls = sorted(trace.calls(), key=lambda call: call["ts"])
+    starts = [call["ts"] for call in calls]
+    pauses = [0] + [b["ts"] - a["ts"] - a["dur"] for a, b in itertools.pairwise(calls)]
+    uploads = [
+        index
+        for index, call in enumerate(calls)
+        if call["name"] == "cudaMemcpyAsync" and call["args"]["bytes"] > 1
+    ]
+    for frame, upload in zip(trace.slices("frame"), uploads, strict=True):
+        first = starts.index(frame["ts"])
+        assert first <= upload
+        assert pauses[first] >= pauses[upload] / 2
+        assert not any(re.search("Launch|Memcpy|Sync", c["name"]) for c in calls[first:upload])
 
 
 def frames_of(trace, kernel):
@@ -98,7 +112,7 @@ def frames_of(trace, kernel):
 def test_steps_are_inferred_from_the_launches(training, habits):
     trace = Trace(training.launch(habits).wait().output, check="autograd" in habits)
     frames = trace.slices("frame")
-    assert [frame["ts"] for frame in frames] == [call["ts"] for call in uploads(trace)]
+    assert_frames_begin_at_the_uploads(trace)
     assert {frame["args"]["source"] for frame in frames} == {"inferred"}
     assert frames_of(trace, "adam") == list(range(STEPS))
     assert frames_of(trace, "gradient") == sorted(list(range(STEPS)) * 4)
@@ -107,7 +121,7 @@ def test_steps_are_inferred_from_the_launches(training, habits):
 
 def test_the_step_in_which_the_tracer_attached_is_left_out(training):
     trace = Trace(training.attach_late().wait().output, check=False)
-    assert [frame["ts"] for frame in trace.slices("frame")] == [c["ts"] for c in uploads(trace)]
+    assert_frames_begin_at_the_uploads(trace)
     assert frames_of(trace, "adam") == [None, *range(STEPS - 4)]
 
 
