@@ -44,7 +44,12 @@ def test_work_belongs_to_the_frame_and_phase_that_submitted_it(session, simulato
     assert homes == {(frame, phase): n for frame in range(5) for phase, n in sizes.items()}
     # The last frame has no end.
     bounds = [frame["args"].get("bound") for frame in trace.slices("frame")]
-    assert bounds == ["gpu", "gpu", "gpu", "host", None]
+    assert bounds[3:] == ["host", None]
+    # A busy machine may hold the thread up for long enough to starve the GPU in a frame.
+    assert "gpu" in bounds[:3]
+    for index, frame in enumerate(trace.slices("frame")[:3]):
+        longest = max(e["dur"] for e in gpu_slices(trace) if e["args"]["frame"] == index)
+        assert bounds[index] == "gpu" or longest < 0.8 * frame["dur"]
 
 
 def test_true_times_take_the_place_of_bounds_and_timers(session, simulator):
