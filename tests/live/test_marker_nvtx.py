@@ -112,6 +112,7 @@ def test_threads_and_forked_children_register_names_at_once(agent):
 def test_a_ring_too_small_loses_markers_openly_and_invents_none(agent):
     command, env = [build(agent), "flood"], environment(**agent.settings())
     process, run = agent.attach(command, "--ring-size", "4K", env=env)
+    wait_until(run.capture.exists, "the capture's first chunk")
     run.process.send_signal(signal.SIGSTOP)
     os.waitpid(run.process.pid, os.WUNTRACED)
     process.stdin.close()
