@@ -1,0 +1,75 @@
+/* The findings that come from a pattern of calls. */
+#include "job_loop.h"
+#include "unit.h"
+
+static void launches_that_a_full_queue_slows_are_no_fault(void **state)
+{
+	struct job job;
+
+	job_begin(&job);
+	for (int step = 0; step < 2; step++) {
+		for (int i = 0; i < 20000; i++)
+			job_call(&job, OP_LAUNCH, 50 * MICROSECOND, 0);
+		job_call(&job, OP_DEVICE_SYNC, 50 * MILLISECOND, 0);
+	}
+	job_assert_no_finding(&job);
+}
+
+static void free_each_step(struct job *job, int64_t host_ns)
+{
+	job_begin(job);
+	for (int step = 0; step < STEPS; step++) {
+		job_call(job, OP_ALLOCATE, CALL_NS, 0);
+		job_call(job, OP_LAUNCH, CALL_NS, 0);
+		job_call(job, OP_FREE, 20 * MILLISECOND, 0);
+		job->now_ns += host_ns;
+	}
+}
+
+static void what_follows_a_free_is_lost_but_its_wait_for_kernels_is_not(void **state)
+{
+	struct job job;
+
+	free_each_step(&job, 0);
+	job_assert_no_finding(&job);
+	free_each_step(&job, 4 * MILLISECOND);
+	assert_int_equal(job_only_finding(&job, FINDING_ALLOCATION, LOSS_ESTIMATED, "")->lost_ns,
+			 (4 * MILLISECOND + CALL_NS) * (STEPS - STEPS / 8 - 1));
+	job_clear(&job);
+}
+
+static void tiny_copies_on_a_stream_that_nothing_waits_for_are_found(void **state)
+{
+	struct job job;
+
+	for (int is_busy = 0; is_busy < 2; is_busy++) {
+		job_begin(&job);
+		for (int step = 0; step < STEPS; step++) {
+			job.stream = JOB_STREAM + 1;
+			for (int i = 0; i < 200; i++)
+				job_call(&job, OP_COPY, CALL_NS, 64);
+			job.stream = JOB_STREAM + 2;
+			if (is_busy)
+				job_call(&job, OP_LAUNCH, CALL_NS, 0);
+			job.stream = JOB_STREAM;
+			job_gpu_step(&job, OP_STREAM_SYNC, MILLISECOND);
+		}
+		if (is_busy) {
+			job_assert_no_finding(&job);
+			continue;
+		}
+		job_only_finding(&job, FINDING_TINY_COPIES, LOSS_AT_LEAST, "");
+		job_clear(&job);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(launches_that_a_full_queue_slows_are_no_fault),
+		cmocka_unit_test(what_follows_a_free_is_lost_but_its_wait_for_kernels_is_not),
+		cmocka_unit_test(tiny_copies_on_a_stream_that_nothing_waits_for_are_found),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,282 @@
+/* Who is blamed for idle time: the thread that waits, another thread, or a child. */
+#include <string.h>
+
+#include "job_loop.h"
+#include "unit.h"
+
+#define QUEUE "get:/usr/lib/python3.12/queue.py:9 "
+
+/* The second thread of the process wakes, and is still running just after now. */
+static void hand_over(struct job *job)
+{
+	const int64_t now_ns = job->now_ns;
+
+	job->thread = 1;
+	job->now_ns -= 10 * MILLISECOND;
+	job_spend(job, STATE_ASLEEP, 10 * MILLISECOND - CALL_NS,
+		  job_stack(job, "_feed:/usr/lib/python3.12/multiprocessing/queues.py:1"));
+	job_spend(job, STATE_RUNNING, 2 * CALL_NS, NULL);
+	job->now_ns = now_ns;
+	job->thread = 0;
+}
+
+/*
+ * The loader is a grandchild, as under a fork server, beside a helper that never wakes. The feeder
+ * of its queue sleeps until each batch is ready.
+ */
+static void loader_wait(struct job *job, const char *wait, enum run_state state)
+{
+	struct stack *waiting, *decode;
+	const int64_t began_ns = JOB_START_NS + MILLISECOND;
+
+	job_begin(job);
+	waiting = job_stack(job, wait);
+	decode = job_stack(job, MAIN "decode:data.py:12");
+	job->processes[1].parent = job->processes[0].lineage;
+	job->processes[2].parent = job->processes[1].lineage;
+	for (int step = 0; step < STEPS; step++) {
+		job->process = 2;
+		job_spend(job, state, 10 * MILLISECOND, decode);
+		hand_over(job);
+		job->now_ns -= 10 * MILLISECOND;
+		job->process = job->thread = 0;
+		job_spend(job, STATE_ASLEEP, 10 * MILLISECOND + 1, waiting);
+		job_gpu_step(job, OP_DEVICE_SYNC, 2 * MILLISECOND);
+	}
+	job->process = 1;
+	job->now_ns = began_ns;
+	job_spend(job, STATE_ASLEEP, STEPS * 13 * MILLISECOND, job_stack(job, "serve:helper.py:1"));
+}
+
+static void a_wait_for_a_child_is_blamed_on_what_the_child_did(void **state)
+{
+	struct job job;
+
+	for (int sleeps = 0; sleeps < 2; sleeps++) {
+		const struct idle_times *idle;
+		const struct finding *finding;
+
+		loader_wait(&job, MAIN "fetch:train.py:5 " QUEUE "poll:/lib/libc.so.6",
+			    sleeps ? STATE_ASLEEP : STATE_RUNNING);
+		finding = job_only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "decode");
+		assert_non_null(strstr(finding->evidence, "in fetch (train.py:5),"));
+		idle = &job_summary_of(&job, 0)->idle;
+		assert_int_equal(idle->blame_spots.items[0].row->supplier.kind, SUPPLIER_CHILD);
+		assert_int_equal(idle->blame_spots.items[0].row->supplier.state,
+				 sleeps ? STATE_ASLEEP : STATE_RUNNING);
+		assert_int_equal(idle->blame_spots.items[0].nanos,
+				 (10 * MILLISECOND + 1) * (STEPS - 1));
+		job_clear(&job);
+	}
+	loader_wait(&job, MAIN "throttle:train.py:5 clock_nanosleep:/lib/libc.so.6", STATE_RUNNING);
+	job_only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "throttle");
+	job_clear(&job);
+}
+
+static void a_loader_with_no_cpu_is_not_told_to_add_workers(void **state)
+{
+	const struct finding *finding;
+	struct job job;
+
+	loader_wait(&job, MAIN "fetch:train.py:5 poll:/lib/libc.so.6", STATE_WAITING_FOR_CPU);
+	finding = job_only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "fetch");
+	assert_non_null(strstr(finding->evidence, "had no CPU"));
+	assert_non_null(strstr(finding->remedy, "short of CPUs"));
+	job_clear(&job);
+}
+
+static void a_slow_loader_is_not_taken_for_the_readback_before_the_wait(void **state)
+{
+	struct stack *waiting, *decode;
+	struct job job;
+
+	job_begin(&job);
+	waiting = job_stack(&job, MAIN "fetch:train.py:5 poll:/lib/libc.so.6");
+	decode = job_stack(&job, MAIN "decode:data.py:12");
+	job.processes[1].parent = job.processes[0].lineage;
+	for (int step = 0; step < STEPS; step++) {
+		job.process = 1;
+		job_spend(&job, STATE_RUNNING, 30 * MILLISECOND, decode);
+		job.now_ns -= 20 * MILLISECOND;
+		hand_over(&job);
+		job.now_ns -= 10 * MILLISECOND;
+		job.process = 0;
+		job_spend(&job, STATE_ASLEEP, 10 * MILLISECOND, waiting);
+		job_call(&job, OP_LAUNCH, CALL_NS, 0);
+		job_call(&job, OP_COPY, CALL_NS, 4);
+		job_call(&job, OP_STREAM_SYNC, 20 * MILLISECOND, 0);
+	}
+	job_only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, "decode");
+	job_clear(&job);
+}
+
+/* A child that works and sleeps by turns, to a clock of its own, through the whole job. */
+static void bystander_add(struct job *job, const char *frames)
+{
+	const int64_t end_ns = JOB_START_NS + STEPS * 13 * MILLISECOND;
+	struct stack *stack = job_stack(job, frames);
+
+	job->process = 3;
+	job->processes[3].parent = job->processes[0].lineage;
+	for (job->now_ns = JOB_START_NS; job->now_ns < end_ns;) {
+		job_spend(job, STATE_RUNNING, 7300 * MICROSECOND, stack);
+		job_spend(job, STATE_ASLEEP, 3100 * MICROSECOND, stack);
+	}
+}
+
+static void sleep_each_step(struct job *job, const char *frames)
+{
+	job_begin(job);
+	for (int step = 0; step < STEPS; step++) {
+		job_spend(job, STATE_ASLEEP, 10 * MILLISECOND, job_stack(job, frames));
+		job_gpu_step(job, OP_DEVICE_SYNC, 2 * MILLISECOND);
+	}
+}
+
+static void a_child_that_does_not_end_the_waits_gets_no_blame(void **state)
+{
+	struct job job;
+
+	for (int has_loader = 0; has_loader < 2; has_loader++) {
+		if (has_loader)
+			loader_wait(&job, MAIN "fetch:train.py:5 poll:/lib/libc.so.6",
+				    STATE_ASLEEP);
+		else
+			sleep_each_step(&job, MAIN "fetch:train.py:5 select:/lib/libc.so.6");
+		bystander_add(&job, "innocent:other.py:4");
+		job_only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST,
+				 has_loader ? "decode" : "fetch");
+		vector_for_each(spot, &job_summary_of(&job, 0)->idle.blame_spots)
+			assert_true(!spot->place || strcmp(spot->place->function, "innocent") != 0);
+		job_clear(&job);
+	}
+}
+
+static void pytorchs_workers_are_known_by_their_stacks(void **state)
+{
+	struct job job;
+
+	for (int is_worker = 0; is_worker < 2; is_worker++) {
+		sleep_each_step(&job,
+				MAIN "_get_data:/v/site-packages/torch/utils/data/dataloader.py:9");
+		bystander_add(
+			&job,
+			is_worker ?
+				"_worker_loop:/v/site-packages/torch/utils/data/_utils/worker.py:9 decode:data.py:12" :
+				"innocent:other.py:4");
+		job_only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST,
+				 is_worker ? "decode" : "main");
+		job_clear(&job);
+	}
+}
+
+static void kernel_run(struct job *job, int64_t nanos)
+{
+	const struct activity activity = { .kind = ACTIVITY_KERNEL,
+					   .inner_tid = job->threads[0][job->thread].tid,
+					   .submitted_ns = job->now_ns,
+					   .start_ns = job->now_ns + CALL_NS,
+					   .end_ns = job->now_ns + CALL_NS + nanos };
+
+	job_call(job, OP_LAUNCH, CALL_NS, 0);
+	job_write(job, (struct item){ ITEM_ACTIVITY, .activity = activity });
+}
+
+static void a_helpers_small_kernels_do_not_draw_the_blame(void **state)
+{
+	struct stack *prepare, *side;
+	struct job job;
+
+	job_begin(&job);
+	prepare = job_stack(&job, MAIN "prepare:train.py:7");
+	side = job_stack(&job, "side:train.py:9");
+	for (int step = 0; step < STEPS; step++) {
+		const int64_t from_ns = job.now_ns;
+
+		job.thread = 1;
+		for (int i = 0; i < 3; i++) {
+			job_spend(&job, STATE_ASLEEP, 3 * MILLISECOND, side);
+			kernel_run(&job, CALL_NS);
+		}
+		job.thread = 0;
+		job.now_ns = from_ns;
+		job_spend(&job, STATE_RUNNING, 10 * MILLISECOND, prepare);
+		kernel_run(&job, 10 * MILLISECOND);
+		job_call(&job, OP_STREAM_SYNC, 10 * MILLISECOND, 0);
+	}
+	job_write(&job,
+		  (struct item){ ITEM_COVERAGE, .coverage = { JOB_START_NS, job.now_ns, true } });
+	job_only_finding(&job, FINDING_STARVED, LOSS_MEASURED, "prepare");
+	assert_int_equal(job_summary_of(&job, 0)->idle.blame_spots.items[0].nanos / MILLISECOND /
+				 (STEPS - 1),
+			 10);
+	job_clear(&job);
+}
+
+static void a_wait_for_a_cpu_is_placed_in_the_threads_own_code(void **state)
+{
+	struct job job;
+
+	job_begin(&job);
+	for (int step = 0; step < STEPS; step++) {
+		job.thread = 1;
+		job_spend(&job, STATE_RUNNING, MILLISECOND, job_stack(&job, "decode:data.py:12"));
+		job.now_ns -= MILLISECOND;
+		job.thread = 0;
+		job_spend(&job, STATE_ASLEEP, MILLISECOND,
+			  job_stack(&job, MAIN "sem_wait:/lib/libc.so.6"));
+		job_spend(&job, STATE_WAITING_FOR_CPU, 20 * MILLISECOND, NULL);
+		job_write(&job,
+			  (struct item){ ITEM_SAMPLE,
+					 .sample = { SAMPLE_TIMER, job.now_ns, MILLISECOND,
+						     job_stack(&job, "prepare:train.py:7") } });
+		job_spend(&job, STATE_RUNNING, CALL_NS, NULL);
+		job_gpu_step(&job, OP_DEVICE_SYNC, 2 * MILLISECOND);
+	}
+	job_only_finding(&job, FINDING_NO_CPU, LOSS_AT_LEAST, "prepare");
+	job_clear(&job);
+}
+
+static void only_a_wait_for_a_lock_is_blamed_on_another_thread_of_the_users(void **state)
+{
+	static const char *const cases[][3] = {
+		{ MAIN "fetch:train.py:5 sem_wait:/lib/libc.so.6", "decode:data.py:12", "decode" },
+		{ MAIN "fetch:train.py:5 recv:/lib/libc.so.6", "decode:data.py:12", "fetch" },
+		{ MAIN "fetch:train.py:5 sem_wait:/lib/libc.so.6", "proxy:/v/libnccl.so", "fetch" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct stack *waiting, *other;
+		struct job job;
+
+		job_begin(&job);
+		waiting = job_stack(&job, cases[i][0]);
+		other = job_stack(&job, cases[i][1]);
+		for (int step = 0; step < STEPS; step++) {
+			job.thread = 1;
+			job_spend(&job, STATE_RUNNING, 10 * MILLISECOND, other);
+			job.now_ns -= 10 * MILLISECOND;
+			job.thread = 0;
+			job_spend(&job, STATE_ASLEEP, 10 * MILLISECOND, waiting);
+			job_gpu_step(&job, OP_DEVICE_SYNC, 2 * MILLISECOND);
+		}
+		job_only_finding(&job, FINDING_STARVED, LOSS_AT_LEAST, cases[i][2]);
+		job_clear(&job);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_wait_for_a_child_is_blamed_on_what_the_child_did),
+		cmocka_unit_test(a_loader_with_no_cpu_is_not_told_to_add_workers),
+		cmocka_unit_test(a_slow_loader_is_not_taken_for_the_readback_before_the_wait),
+		cmocka_unit_test(a_child_that_does_not_end_the_waits_gets_no_blame),
+		cmocka_unit_test(pytorchs_workers_are_known_by_their_stacks),
+		cmocka_unit_test(a_helpers_small_kernels_do_not_draw_the_blame),
+		cmocka_unit_test(a_wait_for_a_cpu_is_placed_in_the_threads_own_code),
+		cmocka_unit_test(only_a_wait_for_a_lock_is_blamed_on_another_thread_of_the_users),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

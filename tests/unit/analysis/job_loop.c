@@ -1,0 +1,44 @@
+#include "job_loop.h"
+
+#include "unit.h"
+
+void job_gpu_step(struct job *job, enum call_op sync, int64_t nanos)
+{
+	job_call(job, OP_LAUNCH, CALL_NS, 0);
+	job_call(job, sync, nanos, 0);
+}
+
+void job_starve(struct job *job, enum call_op sync)
+{
+	struct stack *augment =
+		job_stack(job, MAIN "augment:train.py:7 resize:/x/site-packages/a.py:1");
+	struct stack *spin = job_stack(job, MAIN "wait:train.py:9");
+
+	for (int step = 0; step < STEPS; step++) {
+		job_spend(job, STATE_RUNNING, 8 * MILLISECOND, augment);
+		job_gpu_step(job, sync, 2 * MILLISECOND);
+		job->now_ns -= 2 * MILLISECOND;
+		job_spend(job, STATE_RUNNING, 2 * MILLISECOND, spin);
+	}
+}
+
+const struct finding *job_only_finding(struct job *job, enum finding_kind kind,
+				       enum loss_basis basis, const char *function)
+{
+	const struct finding *finding;
+
+	job_end(job);
+	assert_int_equal(job->summary->findings.count, 1);
+	finding = job->summary->findings.items;
+	assert_int_equal(finding->kind, kind);
+	assert_int_equal(finding->basis, basis);
+	assert_string_equal(finding->place ? finding->place->function : "", function);
+	return finding;
+}
+
+void job_assert_no_finding(struct job *job)
+{
+	job_end(job);
+	assert_int_equal(job->summary->findings.count, 0);
+	job_clear(job);
+}
