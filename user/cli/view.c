@@ -57,8 +57,7 @@ static int pids_check(const struct view *view)
 		bool is_there = false;
 
 		vector_for_each(member, &view->viewer.scene.members)
-			is_there |=
-				member->process->pid == pid || member->process->unique_pid == pid;
+			is_there |= index_process_has_pid(member->process, pid);
 		if (!is_there)
 			return log_error(-ESRCH,
 					 "--pid: %s has nothing of a process %u.\n"

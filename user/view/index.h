@@ -33,6 +33,12 @@ void index_free(struct index *index);
 const char *index_text(const struct index *index, uint32_t name);
 const char *index_detail(const struct index *index, uint32_t name);
 
+/* As its real or its unique pid. */
+static inline bool index_process_has_pid(const struct index_process *process, uint32_t pid)
+{
+	return process->pid == pid || process->unique_pid == pid;
+}
+
 static inline const struct leaf *index_leaves(const struct index *index,
 					      const struct index_track *track)
 {

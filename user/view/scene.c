@@ -11,7 +11,7 @@ static bool process_is_chosen(const struct index_process *process, const uint32_
 			      size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (pids[i] == process->pid || pids[i] == process->unique_pid)
+		if (index_process_has_pid(process, pids[i]))
 			return true;
 	return !count || process->kind == PROCESS_DEVICE;
 }
