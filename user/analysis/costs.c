@@ -225,15 +225,13 @@ static int on_slice(void *context, const struct process *owner, const struct gpu
 			slice->activity.end_ns - slice->activity.start_ns);
 }
 
-/* It counts in the frame where it begins, and each frame from @first to @last gets its own part. */
+/* It counts in @home, where it begins, and each frame from @first to @last gets its own part. */
 static int phase_share_out(const struct process_costs *process, struct process_cost *cost,
-			   const struct range *range, int64_t first, int64_t last)
+			   const struct range *range, int64_t home, int64_t first, int64_t last)
 {
 	if (!cost)
 		return -ENOMEM;
-	occurrence_add(process, cost, TIME_PLAIN,
-		       frame_series_find(process->series, range->from_ns), true,
-		       range->to_ns - range->from_ns);
+	occurrence_add(process, cost, TIME_PLAIN, home, true, range->to_ns - range->from_ns);
 	for (int64_t i = MAX(first, 0); i <= last; i++) {
 		const struct frame *frame = &process->series->frames.items[i];
 		const int64_t end_ns =
@@ -252,7 +250,7 @@ static int on_phase(void *context, const struct process *owner, const struct ran
 	const struct frame_series *series = process->series;
 	const int64_t first = series ? frame_series_last_begun(series, range->from_ns) : NO_FRAME;
 	const int64_t last = series ? frame_series_last_begun(series, range->to_ns) : NO_FRAME;
-	int64_t frame = series ? frame_series_find(series, range->from_ns) : NO_FRAME;
+	int64_t frame = frame_series_lasts_until(series, first, range->from_ns) ? first : NO_FRAME;
 	struct process_cost *cost;
 
 	span_add(process, range->from_ns, range->to_ns);
@@ -260,7 +258,7 @@ static int on_phase(void *context, const struct process *owner, const struct ran
 		return 0;
 	cost = cost_of(process, COST_PHASE, range->phase->index, range->phase->path);
 	if (last > first && last - first < FRAMES_STRADDLED_MAX)
-		return phase_share_out(process, cost, range, first, last);
+		return phase_share_out(process, cost, range, frame, first, last);
 	/* One that holds many frames, such as an epoch, is no part of the first. */
 	if (frame != NO_FRAME && length_ns / 2 > frame_length(&series->frames.items[frame]))
 		frame = NO_FRAME;

@@ -210,9 +210,14 @@ int64_t frame_series_last_begun(const struct frame_series *series, int64_t time_
 	return (int64_t)low - 1;
 }
 
+bool frame_series_lasts_until(const struct frame_series *series, int64_t index, int64_t time_ns)
+{
+	return index != NO_FRAME && series->frames.items[index].to_ns >= time_ns;
+}
+
 int64_t frame_series_find(const struct frame_series *series, int64_t time_ns)
 {
 	const int64_t index = series ? frame_series_last_begun(series, time_ns) : NO_FRAME;
 
-	return index != NO_FRAME && series->frames.items[index].to_ns >= time_ns ? index : NO_FRAME;
+	return frame_series_lasts_until(series, index, time_ns) ? index : NO_FRAME;
 }

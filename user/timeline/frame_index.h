@@ -49,6 +49,8 @@ const struct covered *frame_index_covered(const struct frame_index *index,
 
 /* NO_FRAME if none had begun by @time_ns. */
 int64_t frame_series_last_begun(const struct frame_series *series, int64_t time_ns);
+/* False if @index is NO_FRAME, and then @series may be NULL. */
+bool frame_series_lasts_until(const struct frame_series *series, int64_t index, int64_t time_ns);
 /*
  * The last frame to begin by @time_ns, if it lasts until then; else NO_FRAME. @series may be NULL.
  */
