@@ -425,8 +425,10 @@ void prober_attach(struct prober *prober, struct target *target, int64_t unheld_
 		gap.flags = GAP_HIDES_WORK | (apis_before ? 0 : GAP_HIDES_STATE);
 	if (!target->examined && !target->slot->born_ns)
 		gap.from_ns = 0;
-	recorder_admit(prober->recorder, target,
-		       !was_probed || (!apis_before && target->apis_probed), gap);
+	if (!was_probed || (!apis_before && target->apis_probed))
+		recorder_admit_and_label(prober->recorder, target, gap);
+	else
+		recorder_admit(prober->recorder, target, gap);
 }
 
 void prober_detach(struct target *target)

@@ -397,23 +397,33 @@ static void gap_add(struct recorder *recorder, struct target *target, const stru
 				.type = ITEM_GAP, .process = &target->process, .gap = *gap });
 }
 
-void recorder_admit(struct recorder *recorder, struct target *target, bool labels_too,
-		    struct gap gap)
+static void calls_admit(struct recorder *recorder, struct target *target, struct gap gap)
 {
-	struct labels *labels = labels_too ? target_read_labels(target) : NULL;
-	bool was_recorded;
+	const bool was_recorded = __atomic_exchange_n(&target->slot->recorded, 1, __ATOMIC_SEQ_CST);
 
-	pthread_mutex_lock(&recorder->lock);
-	was_recorded = __atomic_exchange_n(&target->slot->recorded, 1, __ATOMIC_SEQ_CST);
 	target->slot->is_probed = 1;
 	/* Its calls were dropped until now, however long the probes have been there. */
 	if (!was_recorded)
 		gap.to_ns = clock_now();
 	if (gap.from_ns && gap.from_ns < gap.to_ns)
 		gap_add(recorder, target, &gap);
-	if (labels_too)
-		target_label(target, labels);
-	if (labels_too && target->process.attached_ns && !target_is_written(target))
+}
+
+void recorder_admit(struct recorder *recorder, struct target *target, struct gap gap)
+{
+	pthread_mutex_lock(&recorder->lock);
+	calls_admit(recorder, target, gap);
+	pthread_mutex_unlock(&recorder->lock);
+}
+
+void recorder_admit_and_label(struct recorder *recorder, struct target *target, struct gap gap)
+{
+	struct labels *labels = target_read_labels(target);
+
+	pthread_mutex_lock(&recorder->lock);
+	calls_admit(recorder, target, gap);
+	target_label(target, labels);
+	if (target->process.attached_ns && !target_is_written(target))
 		target->process.attached_ns = clock_now();
 	pthread_mutex_unlock(&recorder->lock);
 }

@@ -86,9 +86,9 @@ struct target *recorder_target(struct recorder *recorder, uint32_t slot);
 /* Swaps *@mappings with the target's. Calls made so far are named by the old ones. */
 void recorder_swap_mappings(struct recorder *recorder, struct target *target,
 			    mapped_binaries *mappings, bool any_removed);
-/* Lets the target's calls through, after @gap if that has a start. Labels are read while it lives.
- */
-void recorder_admit(struct recorder *recorder, struct target *target, bool labels_too,
-		    struct gap gap);
+/* Lets the target's calls through, after @gap if that has a start. */
+void recorder_admit(struct recorder *recorder, struct target *target, struct gap gap);
+/* The same, and reads its labels while it lives. A late attach is dated from now. */
+void recorder_admit_and_label(struct recorder *recorder, struct target *target, struct gap gap);
 /* Frees the target and its slot. Its mappings and attachments must be gone. */
 void recorder_end_target(struct recorder *recorder, struct target *target);
