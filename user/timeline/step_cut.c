@@ -95,12 +95,9 @@ static uint32_t place_start(const struct cutter *cutter, uint32_t from, uint32_t
 {
 	const struct token *tokens = cutter->sequence->tokens;
 	const uint32_t floor = MIN(cutter->held.to, from), pause_ns = cutter->pattern->pause_ns;
-	/* A whole step takes in nothing of the set-up, nor across a pause that is only short. */
-	const bool is_settled = (cutter->sequence->has_start && !cutter->held.to) ||
-				tokens[from].pause_ns >= pause_ns / 16;
 	uint32_t replaced = from - MIN(missing, from - floor);
 
-	if (pause_ns && (missing || (from - floor <= cutter->extras && !is_settled)))
+	if (pause_ns && (missing || from - floor <= cutter->extras))
 		for (uint32_t back = 0; back <= MIN(from - floor, missing + cutter->extras); back++)
 			if (tokens[from - back].pause_ns >= pause_ns / 3)
 				return from - back;
