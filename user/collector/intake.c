@@ -196,14 +196,18 @@ static int call_take(struct intake *intake, struct target *target, struct traced
 
 void intake_note(struct intake *intake, const char *text)
 {
+	int error;
+
 	if (intake->notes.count > NOTES_MAX || text_set_has(&intake->notes, text))
 		return;
 	if (intake->notes.count == NOTES_MAX)
 		text = "there were more problems of these kinds than are listed.";
 	log_message("%s", text);
-	intake->error = text_set_add(&intake->notes, text) ?:
-				intake->error		   ?:
-							     capture_write_note(intake->writer, text);
+	error = text_set_add(&intake->notes, text);
+	if (error)
+		intake->error = error;
+	else if (!intake->error)
+		intake->error = capture_write_note(intake->writer, text);
 }
 
 struct owner {
