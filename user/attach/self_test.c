@@ -70,8 +70,7 @@ static uint32_t extra_over(uint32_t time_ns, uint32_t base_ns)
 	return time_ns > base_ns ? time_ns - base_ns : 0;
 }
 
-/* The best of many turns each, so that a slow spell of the machine falls on all three or on none.
- */
+/* The best of many turns each, so that a slow spell of the machine falls on all three or none. */
 static void costs_measure(struct ring *ring, struct self_test *result)
 {
 	uint32_t plain = INT32_MAX, nested = INT32_MAX, stepped = INT32_MAX;
