@@ -23,6 +23,7 @@ def test_it_exports_only_what_is_looked_up():
     assert set(listing.split()) == {
         "__itt_api_init",
         "InitializeInjectionNvtx2",
+        "InitializeInjectionNvtxExtension",
         "InitializeInjection",
         "bpftrace_gpu_agent_start",
     }

@@ -1,5 +1,5 @@
 # The library that ITT and NVTX load into a program. It needs only glibc, and is never unloaded:
-# NVTX closes it again whenever it looks in vain for one of its extensions.
+# NVTX closes it again whenever it looks in vain for an entry point.
 AGENT := $(BUILD)/libbpftrace-gpu-agent.so
 AGENT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard user/agent/*.c))
 

@@ -2,11 +2,12 @@
  * The NVTX tool. The handle of a domain or a registered string is its interned text, so it stays
  * good after nvtxDomainDestroy(), and in every library that has its own copy of NVTX.
  */
+#include "agent/nvtx.h"
+
 #include <stdatomic.h>
 
 #include "agent/marker.h"
 #include "agent/names.h"
-#include "agent/nvtx_abi.h"
 #include "agent/wide.h"
 
 #define NARROW(text) ((struct nvtx_message){ NVTX_NARROW, text })
@@ -46,14 +47,14 @@ static void report(enum marker_op op, const char *domain, struct nvtx_message me
 		report_traced(op, domain, message, id);
 }
 
-static void domain_mark(const char *domain, const struct nvtx_event *event)
+void nvtx_mark(const char *domain, const struct nvtx_event *event)
 {
 	report(MARKER_MARK, domain, event_message(event), 0);
 }
 
 static void mark_event(const struct nvtx_event *event)
 {
-	domain_mark(NULL, event);
+	nvtx_mark(NULL, event);
 }
 
 static void mark_narrow(const char *text)
@@ -75,14 +76,14 @@ static uint64_t start(const char *domain, struct nvtx_message message)
 	return id;
 }
 
-static uint64_t domain_start(const char *domain, const struct nvtx_event *event)
+uint64_t nvtx_start(const char *domain, const struct nvtx_event *event)
 {
 	return start(domain, event_message(event));
 }
 
 static uint64_t start_event(const struct nvtx_event *event)
 {
-	return domain_start(NULL, event);
+	return nvtx_start(NULL, event);
 }
 
 static uint64_t start_narrow(const char *text)
@@ -95,14 +96,14 @@ static uint64_t start_wide(const wchar_t *text)
 	return start(NULL, WIDE(text));
 }
 
-static void domain_end(const char *domain, uint64_t id)
+void nvtx_end(const char *domain, uint64_t id)
 {
 	report(MARKER_END, domain, NO_MESSAGE, id);
 }
 
 static void end(uint64_t id)
 {
-	domain_end(NULL, id);
+	nvtx_end(NULL, id);
 }
 
 static int nest(enum marker_op op, const char *domain, struct nvtx_message message)
@@ -111,14 +112,14 @@ static int nest(enum marker_op op, const char *domain, struct nvtx_message messa
 	return NVTX_LEVEL_UNKNOWN;
 }
 
-static int domain_push(const char *domain, const struct nvtx_event *event)
+int nvtx_push(const char *domain, const struct nvtx_event *event)
 {
 	return nest(MARKER_PUSH, domain, event_message(event));
 }
 
 static int push_event(const struct nvtx_event *event)
 {
-	return domain_push(NULL, event);
+	return nvtx_push(NULL, event);
 }
 
 static int push_narrow(const char *text)
@@ -131,14 +132,14 @@ static int push_wide(const wchar_t *text)
 	return nest(MARKER_PUSH, NULL, WIDE(text));
 }
 
-static int domain_pop(const char *domain)
+int nvtx_pop(const char *domain)
 {
 	return nest(MARKER_POP, domain, NO_MESSAGE);
 }
 
 static int pop(void)
 {
-	return domain_pop(NULL);
+	return nvtx_pop(NULL);
 }
 
 static const char *intern_wide(const wchar_t *text)
@@ -193,11 +194,11 @@ static const struct hook {
 	{ NVTX_CORE, CORE_PUSH_A, push_narrow },
 	{ NVTX_CORE, CORE_PUSH_W, push_wide },
 	{ NVTX_CORE, CORE_POP, pop },
-	{ NVTX_CORE2, CORE2_MARK, domain_mark },
-	{ NVTX_CORE2, CORE2_START, domain_start },
-	{ NVTX_CORE2, CORE2_END, domain_end },
-	{ NVTX_CORE2, CORE2_PUSH, domain_push },
-	{ NVTX_CORE2, CORE2_POP, domain_pop },
+	{ NVTX_CORE2, CORE2_MARK, nvtx_mark },
+	{ NVTX_CORE2, CORE2_START, nvtx_start },
+	{ NVTX_CORE2, CORE2_END, nvtx_end },
+	{ NVTX_CORE2, CORE2_PUSH, nvtx_push },
+	{ NVTX_CORE2, CORE2_POP, nvtx_pop },
 	{ NVTX_CORE2, CORE2_RESOURCE_CREATE, resource_create },
 	{ NVTX_CORE2, CORE2_REGISTER_A, register_narrow },
 	{ NVTX_CORE2, CORE2_REGISTER_W, register_wide },

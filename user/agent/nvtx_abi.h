@@ -88,3 +88,33 @@ struct nvtx_callbacks {
 };
 
 typedef const void *nvtx_get_export(uint32_t id);
+
+#define NVTX_MAJOR_VERSION 3
+#define NVTX_PAYLOAD_EXTENSION 2
+
+/* The revisions of the payload extension that are known to have the slots below. */
+#define NVTX_PAYLOAD_OLDEST 0x0103
+#define NVTX_PAYLOAD_NEWEST 0x0104
+
+enum nvtx_payload_slot {
+	PAYLOAD_MARK = 2,
+	PAYLOAD_PUSH,
+	PAYLOAD_POP,
+	PAYLOAD_START,
+	PAYLOAD_END,
+};
+
+struct nvtx_segment {
+	size_t id;
+	size_t count;
+	intptr_t *slots; /* the client's function pointers themselves */
+};
+
+struct nvtx_extension {
+	uint16_t version;
+	uint16_t size;
+	uint16_t id;
+	uint16_t revision;
+	size_t segment_count;
+	const struct nvtx_segment *segments;
+};

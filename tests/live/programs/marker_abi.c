@@ -64,6 +64,29 @@ SAME_FIELD(nvtx_resource, message.text, nvtxResourceAttributes_t, message);
 SAME_SIZE(nvtx_callbacks, NvtxExportTableCallbacks);
 SAME_FIELD(nvtx_callbacks, get_table, NvtxExportTableCallbacks, GetModuleFunctionTable);
 
+/* CUDA 12.4 has no extensions. */
+#if __has_include(<nvtx3/nvToolsExtPayload.h>)
+#include <nvtx3/nvToolsExtPayload.h>
+
+SAME(NVTX_MAJOR_VERSION, NVTX_VERSION);
+SAME(NVTX_PAYLOAD_EXTENSION, NVTX_EXT_PAYLOAD_MODULEID);
+SAME(NVTX_PAYLOAD_NEWEST, NVTX_EXT_PAYLOAD_COMPATID);
+SAME(PAYLOAD_MARK, NVTX3EXT_CBID_nvtxMarkPayload);
+SAME(PAYLOAD_PUSH, NVTX3EXT_CBID_nvtxRangePushPayload);
+SAME(PAYLOAD_POP, NVTX3EXT_CBID_nvtxRangePopPayload);
+SAME(PAYLOAD_START, NVTX3EXT_CBID_nvtxRangeStartPayload);
+SAME(PAYLOAD_END, NVTX3EXT_CBID_nvtxRangeEndPayload);
+SAME_SIZE(nvtx_segment, nvtxExtModuleSegment_t);
+SAME_FIELD(nvtx_segment, count, nvtxExtModuleSegment_t, slotCount);
+SAME_FIELD(nvtx_segment, slots, nvtxExtModuleSegment_t, functionSlots);
+SAME_FIELD(nvtx_extension, version, nvtxExtModuleInfo_t, nvtxVer);
+SAME_FIELD(nvtx_extension, size, nvtxExtModuleInfo_t, structSize);
+SAME_FIELD(nvtx_extension, id, nvtxExtModuleInfo_t, moduleId);
+SAME_FIELD(nvtx_extension, revision, nvtxExtModuleInfo_t, compatId);
+SAME_FIELD(nvtx_extension, segment_count, nvtxExtModuleInfo_t, segmentsCount);
+SAME_FIELD(nvtx_extension, segments, nvtxExtModuleInfo_t, segments);
+#endif
+
 SAME(ITT_TIME_NOW, __itt_timestamp_none);
 SAME(ITT_SCOPE_HOST, __itt_collection_scope_host);
 SAME(ITT_U64, __itt_metadata_u64);
