@@ -194,6 +194,26 @@ def test_arguments_are_exact_on_the_real_library(puppets, session, library, how,
     assert len(ids) == 2
 
 
+def test_a_range_that_the_real_library_ends_with_a_payload_is_closed(puppets, library):
+    """In a group even a refused split adds its payload, if the new communicator is not null."""
+    puppet, run = puppets.launched(None)
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+    puppet.call("mmap", COMMUNICATOR, 64 << 20, mmap.PROT_READ | mmap.PROT_WRITE, flags)
+    puppet.open(installed("nccl") / "lib/libstdc++.so.6")
+    puppet.open(library)
+    puppet.call("ncclGroupStart")
+    puppet.call("ncclCommSplit", COMMUNICATOR, 0, 0, puppet.data(struct.pack("Q", COMMUNICATOR)), 0)
+    puppet.call("ncclGroupEnd")
+    puppet.call("ncclCommFinalize", 0)
+    puppet.exit()
+
+    trace = run.finish()
+    (split,) = trace.slices("phase", name="ncclCommSplit")
+    (finalize,) = trace.slices("phase", name="ncclCommFinalize")
+    assert "not seen to end" not in run.stdout
+    assert trace.span_ns(split)[1] < trace.span_ns(finalize)[0]
+
+
 def launch_job(session, simulator, *options, kind="shared", slow="host"):
     job = nccl_job.command(nccl_job.build(simulator, kind), STEPS, slow)
     return session.launch(job, *options, env=simulator.environment())
