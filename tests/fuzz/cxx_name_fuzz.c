@@ -26,6 +26,21 @@ static void pattern_check(struct marker_pattern *pattern, const char *name)
 		ensure(!marker_pattern_refusal(pattern, refusal) || strlen(refusal));
 }
 
+static void shortening_check(const char *name, size_t room)
+{
+	char *text = malloc(room + 1), *again = malloc(room + 1);
+
+	cxx_name_shorten(name, room, text, room + 1);
+	ensure(strlen(text) <= room);
+	ensure(strlen(name) > room || strcmp(text, name) == 0);
+	cxx_name_shorten(text, room, again, room + 1);
+	ensure(strcmp(again, text) == 0);
+	cxx_name_shorten_bare(name, room, text, room + 1);
+	ensure(strlen(text) <= room);
+	free(text);
+	free(again);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	const char *text = (const char *)data, *newline = memchr(text, '\n', size);
@@ -40,6 +55,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	name = strndup(newline + 1, text + size - newline - 1);
 	bare = cxx_name_bare(name, &length);
 	ensure_inside(bare, length, name);
+	shortening_check(name, strlen(spec));
+	shortening_check(name, strlen(name) / 2);
 	if (!marker_patterns_parse(&patterns, spec, size % 2))
 		vector_for_each(pattern, &patterns)
 			pattern_check(pattern, name);
