@@ -174,3 +174,16 @@ def test_the_user_is_told_why_an_optimised_program_without_the_agent_shows_nothi
     process, run = agent.attach([build(agent), "plain"], env=environment())
     process.communicate()
     run.wait().assert_says("NVTX", "bpftrace-gpu env")
+
+
+def test_the_agent_is_advised_once_however_many_libraries_have_markers(agent):
+    flags = [*agent.nvtx_flags(), "-pthread"]
+    libraries = [
+        agent.build("marker_nvtx.c", *flags, "-shared", "-fPIC", name=f"libmarked{number}.so")
+        for number in range(2)
+    ]
+    program = agent.build("marker_nvtx.c", *flags, "-Wl,--no-as-needed", *libraries, name="thrice")
+    process, run = agent.attach([program, "plain"], env=environment())
+    process.communicate()
+    run.wait().assert_says("other libraries")
+    assert (run.stderr.count("NVTX or ITT"), run.stdout.count("NVTX or ITT")) == (1, 1)

@@ -20,6 +20,7 @@ struct marker_prober {
 	struct links *links;
 	struct recorder *recorder;
 	struct table counted; /* the files that patterns have been tried on */
+	bool has_advised_agent;
 };
 
 static void function_complain(const char *function, const char *cause, void *context)
@@ -41,7 +42,8 @@ struct marker_prober *marker_prober_new(marker_patterns *patterns, struct marker
 					    function_complain, prober },
 					  links,
 					  recorder,
-					  {} };
+					  {},
+					  false };
 	if (prober->search.demangler)
 		return prober;
 	free(prober);
@@ -124,12 +126,15 @@ static void agent_look_for(struct marker_prober *prober, struct target *target,
 
 	labels_read((pid_t)target->process.pid, &labels);
 	target->has_agent |= labels.has_agent;
-	if (!target->has_agent && labels.command[0])
-		recorder_note(
-			prober->recorder,
-			"%s has NVTX or ITT markers, and most of those do nothing without the agent. To see them all, start "
-			"the program with the settings that 'bpftrace-gpu env' prints, or with 'bpftrace-gpu -- COMMAND'.",
-			basename(binary->path));
+	if (target->has_agent || !labels.command[0] || prober->has_advised_agent)
+		return;
+	prober->has_advised_agent = true;
+	recorder_note(
+		prober->recorder,
+		"%s has NVTX or ITT markers, as other libraries may, and most of those do nothing without the agent. "
+		"To see them all, start the program with the settings that 'bpftrace-gpu env' prints, or with "
+		"'bpftrace-gpu -- COMMAND'.",
+		basename(binary->path));
 }
 
 int marker_prober_attach(struct marker_prober *prober, struct target *target,
