@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/cxx_name.h"
+
 static const struct {
 	const char *key;
 	const char *title;
@@ -48,6 +50,16 @@ void finding_explain(struct finding *finding, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(finding->evidence + used, sizeof(finding->evidence) - used, format, arguments);
 	va_end(arguments);
+}
+
+struct cited_name finding_function(const struct place *place)
+{
+	struct cited_name name;
+
+	cxx_name_shorten(place->function,
+			 place->language == LANGUAGE_PYTHON ? SIZE_MAX : CITED_ROOM, name.text,
+			 sizeof(name.text));
+	return name;
 }
 
 int findings_offer(finding_list *findings, const struct finding *finding)

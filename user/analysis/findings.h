@@ -9,6 +9,7 @@
 
 #define FINDINGS_MAX 5
 #define FINDING_EVIDENCE_SIZE 640
+#define CITED_ROOM 60 /* a longer C++ name is shortened in the evidence */
 
 enum finding_kind {
 	FINDING_STARVED,
@@ -61,6 +62,14 @@ const char *loss_basis_key(enum loss_basis basis);
 /* Adds to the evidence as much as fits. */
 void finding_explain(struct finding *finding, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
+
+/* Returned by value, to stand in finding_explain(). */
+struct cited_name {
+	char text[128];
+};
+
+/* The function of @place, short enough for a sentence. */
+struct cited_name finding_function(const struct place *place);
 
 /* Copies @finding. */
 int findings_offer(finding_list *findings, const struct finding *finding);

@@ -46,6 +46,6 @@ struct summary;
 int lateness_find(const struct summary *summary, struct lateness *lateness);
 void lateness_clear(struct lateness *lateness);
 
-/* "in phase load_batch", "waiting for a CPU". May hold any bytes. */
-void late_cause_name(const struct late_cause *cause, char *name, size_t size);
+/* "in phase load_batch", "waiting for a CPU", with C++ shortened towards @room. Of any bytes. */
+void late_cause_name(const struct late_cause *cause, size_t room, char *name, size_t size);
 int lateness_offer_finding(const struct lateness *lateness, finding_list *findings);

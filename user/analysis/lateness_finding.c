@@ -1,13 +1,14 @@
 #include <stdio.h>
 
 #include "analysis/lateness.h"
+#include "base/cxx_name.h"
 #include "base/text.h"
 
 /* A late call may cost nothing if the GPU has a backlog, so it takes more of those. */
 #define LOST_ON_GPU_ONE_IN 20
 #define LOST_ON_HOST_ONE_IN 10
 
-void late_cause_name(const struct late_cause *cause, char *name, size_t size)
+void late_cause_name(const struct late_cause *cause, size_t room, char *name, size_t size)
 {
 	static const char *const states[STATE_COUNT] = {
 		[STATE_WAITING_FOR_CPU] = "waiting for a CPU",
@@ -16,20 +17,23 @@ void late_cause_name(const struct late_cause *cause, char *name, size_t size)
 	};
 	const struct occupation *occupation = cause->occupation;
 	const struct place *place = occupation->place;
+	char code[PLACE_TEXT_MAX];
 
 	switch (occupation->kind) {
 	case OCCUPATION_PHASE:
 		snprintf(name, size, "in phase %s", occupation->phase);
 		break;
 	case OCCUPATION_CODE:
+		cxx_name_shorten(place->function, room, code, sizeof(code));
 		snprintf(name, size, "in %s%s", place->function[0] ? "function " : "",
-			 place->function[0] ? place->function : place->module);
+			 place->function[0] ? code : place->module);
 		break;
 	case OCCUPATION_CALL:
 		snprintf(name, size, "in calls of %s", occupation->call->name);
 		break;
 	case OCCUPATION_KERNEL:
-		snprintf(name, size, "on the GPU in %s", occupation->kernel->text);
+		cxx_name_shorten(occupation->kernel->text, room, code, sizeof(code));
+		snprintf(name, size, "on the GPU in %s", code);
 		break;
 	default:
 		snprintf(name, size, "%s", states[occupation->state]);
@@ -67,7 +71,7 @@ int lateness_offer_finding(const struct lateness *lateness, finding_list *findin
 
 		if (!cause->occupation)
 			continue;
-		late_cause_name(cause, name, sizeof(name));
+		late_cause_name(cause, CITED_ROOM, name, sizeof(name));
 		finding_explain(&finding, " It spent %s more than the others %s.",
 				text_duration((double)(cause->own_ns - cause->usual_ns)).text,
 				name);

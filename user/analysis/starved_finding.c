@@ -33,8 +33,8 @@ static void feeder_cite(struct finding *finding, const struct hot_spot *spot)
 			  "next step before waiting for this one, or in another thread or process.";
 	finding_set_place(finding, spot);
 	if (spot->row)
-		finding_explain(finding, " For %s it was in " CITED_NAME "%s.",
-				finding_time(spot->nanos).text, spot->place->function,
+		finding_explain(finding, " For %s it was in %s%s.", finding_time(spot->nanos).text,
+				finding_function(spot->place).text,
 				state == STATE_ASLEEP ? ", mostly asleep" :
 				state == STATE_IN_IO  ? ", mostly waiting for I/O" :
 							"");
@@ -56,7 +56,7 @@ static void waiter_cite(struct finding *finding, const struct place *place)
 {
 	const char *slash = strrchr(place->file, '/');
 
-	finding_explain(finding, ", in " CITED_NAME, place->function);
+	finding_explain(finding, ", in %s", finding_function(place).text);
 	if (place->file[0] && place->line)
 		finding_explain(finding, " (" CITED_NAME ":%u)", slash ? slash + 1 : place->file,
 				place->line);
@@ -81,8 +81,8 @@ static void supplier_cite(struct inquiry *inquiry, struct finding *finding,
 	finding_explain(finding, " for %s.",
 			row->supplier.kind == SUPPLIER_CHILD ? "child processes" : "other threads");
 	if (spot->row)
-		finding_explain(finding, " They were in " CITED_NAME " for %s of that.",
-				spot->place->function, finding_time(spot->nanos).text);
+		finding_explain(finding, " They were in %s for %s of that.",
+				finding_function(spot->place).text, finding_time(spot->nanos).text);
 	if (share->no_cpu_ns > share->nanos / 10)
 		finding_explain(finding, " For %s they were ready to run, but had no CPU.",
 				finding_time(share->no_cpu_ns).text);

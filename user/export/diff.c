@@ -83,11 +83,15 @@ static void left_out_write(FILE *out, const struct comparison *comparison)
 static void row_write(struct report *report, const struct change *change)
 {
 	const struct measure *old = &change->sides[SIDE_OLD], *new = &change->sides[SIDE_NEW];
+	const char *name = change->name[0] ? change->name : "(no name)";
 
 	fprintf(report->out, "%c %9s %9s %9s %10s %10s  ", change->fails ? '!' : ' ',
 		time_text(old->nanos).text, time_text(new->nanos).text, percent_text(change).text,
 		rate_text(old->count).text, rate_text(new->count).text);
-	report_line(report, change->name[0] ? change->name : "(no name)", BRIEF_NAME_LENGTH);
+	if (change->kind == COST_KERNEL)
+		report_kernel_line(report, name);
+	else
+		report_line(report, name, BRIEF_NAME_LENGTH);
 }
 
 static void table_write(struct report *report, const struct comparison *comparison,

@@ -1,7 +1,9 @@
 #include <string.h>
 
+#include "base/cxx_name.h"
 #include "base/text.h"
 #include "export/flame_tree.h"
+#include "export/place_names.h"
 #include "export/svg_text.h"
 
 #define WIDTH 1200
@@ -71,9 +73,13 @@ static void box_draw(const struct drawing *drawing, uint32_t index, double x, in
 		y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1,
 		styles[node->label->style].shades[text_hash(name, 0) % SHADES]);
 	if (room >= 3) {
+		char label[PLACE_NAME_SIZE];
+
+		cxx_name_shorten(name, node->label->is_native ? room : SIZE_MAX, label,
+				 sizeof(label));
 		fprintf(out, "<text x=\"%.1f\" y=\"%d\">", x + PADDING, y + ROW_HEIGHT - 6);
-		svg_text_cut(out, name, room);
-		if (strlen(name) + sizeof(" 100%") <= room)
+		svg_text_cut(out, label, room);
+		if (strlen(label) + sizeof(" 100%") <= room)
 			fprintf(out, "<tspan class=\"share\" dx=\"6\">%.0f%%</tspan>", percent);
 		fputs("</text>", out);
 	}

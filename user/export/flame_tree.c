@@ -64,6 +64,8 @@ static const struct flame_label *place_label(struct flame_tree *tree, const stru
 	place_name(place, place->language == LANGUAGE_PYTHON ? PLACE_WITH_LINE : PLACE_FUNCTION,
 		   name);
 	label = label_of(tree, place_style(place), name);
+	if (label)
+		label->is_native = place->language == LANGUAGE_NATIVE && place->function[0];
 	return label && !table_put(&tree->labels_by_place, place->index, label) ? label : NULL;
 }
 

@@ -19,7 +19,8 @@ enum flame_style {
 struct flame_label {
 	enum flame_style style;
 	uint32_t number;
-	char text[]; /* printable, and with no semicolon */
+	bool is_native; /* a function, perhaps of C++ */
+	char text[];	/* printable, and with no semicolon */
 };
 
 struct flame_node {

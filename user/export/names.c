@@ -113,9 +113,8 @@ const char *timer_name(const struct gpu_timer *timer, char spare[TIMER_NAME_SIZE
 	name = submission_name(named);
 	if (timer->operations == 1)
 		return name;
-	name = cxx_name_bare(name, &length);
-	length = sprintf(spare, "%.*s%s", length > KERNEL_SHOWN ? KERNEL_SHOWN : (int)length, name,
-			 length > KERNEL_SHOWN ? "..." : "");
+	cxx_name_shorten_bare(name, KERNEL_SHOWN, spare, KERNEL_SHOWN + sizeof("..."));
+	length = strlen(spare);
 	if (timer->operations > 1)
 		sprintf(spare + length, " +%" PRId64 " more", timer->operations - 1);
 	else

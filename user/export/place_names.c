@@ -3,9 +3,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/cxx_name.h"
+
 /* Leaves room for the file and the line. */
 #define FUNCTION_LENGTH_MAX 600
 #define PATH_LENGTH_MAX 380
+#define SHORT_LENGTH_MAX 160
 
 static const char *path_end(const char *path, enum place_detail detail)
 {
@@ -34,6 +37,19 @@ void place_name(const struct place *place, enum place_detail detail, char name[P
 		snprintf(name + length, PLACE_NAME_SIZE - length, " (%.*s", PATH_LENGTH_MAX, path);
 	snprintf(name + length, PLACE_NAME_SIZE - length,
 		 place->file[0] && place->line ? ":%u)" : ")", place->line);
+}
+
+void place_name_short(const struct place *place, enum place_detail detail, size_t room,
+		      char name[PLACE_NAME_SIZE])
+{
+	char function[SHORT_LENGTH_MAX + sizeof("...")];
+	struct place shortened = *place;
+
+	if (place->language == LANGUAGE_NATIVE) {
+		cxx_name_shorten(place->function, room, function, sizeof(function));
+		shortened.function = function;
+	}
+	place_name(&shortened, detail, name);
 }
 
 const char *state_name(uint8_t state)

@@ -13,6 +13,9 @@ enum place_detail {
 
 /* A function with no name is "[libcuda.so.1]", or "[unknown]". */
 void place_name(const struct place *place, enum place_detail detail, char name[PLACE_NAME_SIZE]);
+/* The same for people, with a C++ function shortened towards @room bytes. */
+void place_name_short(const struct place *place, enum place_detail detail, size_t room,
+		      char name[PLACE_NAME_SIZE]);
 
 /* "running", "asleep", "in cudaMalloc". */
 void situation_name(const struct situation *situation, char name[PLACE_NAME_SIZE]);

@@ -93,7 +93,7 @@ static void kernels_write(struct report *report, const struct process_summary *p
 			text_count(total->timed_launches).text,
 			timed > 0 ? text_duration(time).text : "-",
 			timed > 0 ? text_duration(time / timed).text : "-");
-		report_line(report, total->kernel->text, BRIEF_NAME_LENGTH);
+		report_kernel_line(report, total->kernel->text);
 	}
 	report_rest(report, process->kernels.count, shown);
 }

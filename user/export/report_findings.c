@@ -56,12 +56,12 @@ static void place_write(struct report *report, const struct finding *finding)
 	const struct stack *frame = finding->frame;
 	char name[PLACE_NAME_SIZE];
 
-	place_name(finding->place, PLACE_WITH_PATH, name);
+	place_name_short(finding->place, PLACE_WITH_PATH, FUNCTION_ROOM, name);
 	fputs(INDENT "At:       ", report->out);
 	report_text(report, name, SIZE_MAX);
 	for (int i = 0; frame && i < CALLERS_SHOWN && (frame = stack_own_frame(frame->caller));
 	     i++) {
-		place_name(frame->place, PLACE_WITH_LINE, name);
+		place_name_short(frame->place, PLACE_WITH_LINE, FUNCTION_ROOM, name);
 		fputs(" < ", report->out);
 		report_text(report, name, BRIEF_NAME_LENGTH);
 	}

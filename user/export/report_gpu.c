@@ -77,8 +77,7 @@ static void kernels_write(struct report *report, const struct gpu_times *times)
 			text_count(kernel->times.durations.count).text,
 			text_duration((double)kernel->times.p50_ns).text,
 			text_duration((double)kernel->times.p99_ns).text);
-		report_line(report, kernel->kernel ? kernel->kernel->text : UNNAMED_KERNEL,
-			    BRIEF_NAME_LENGTH);
+		report_kernel_line(report, kernel->kernel ? kernel->kernel->text : UNNAMED_KERNEL);
 	}
 	report_rest(report, times->kernels.count, shown);
 }

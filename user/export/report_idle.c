@@ -30,7 +30,7 @@ static void place_write(struct report *report, const struct place *place)
 	char name[PLACE_NAME_SIZE] = "(no stack)";
 
 	if (place)
-		place_name(place, PLACE_WITH_LINE, name);
+		place_name_short(place, PLACE_WITH_LINE, FUNCTION_ROOM, name);
 	report_text(report, name, BRIEF_NAME_LENGTH);
 }
 

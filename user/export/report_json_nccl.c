@@ -49,7 +49,7 @@ static void late_rank_put(struct json_document *json, const struct lateness *lat
 
 		if (!cause->occupation)
 			continue;
-		late_cause_name(cause, name, sizeof(name));
+		late_cause_name(cause, SIZE_MAX, name, sizeof(name));
 		json_begin_row(json, NULL);
 		json_put_text(json, "kind", kinds[kind]);
 		json_put_text(json, "doing", name);

@@ -5,6 +5,7 @@
 #include "analysis/own_frame.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "export/place_names.h"
 
 #define BRIEF_SITES 5
 #define CALLERS_SHOWN 2
@@ -25,7 +26,11 @@ static void account_write(FILE *out, const struct memory_account *account, bool 
 
 static void place_write(struct report *report, const struct place *place)
 {
-	report_text(report, place->function[0] ? place->function : "?", BRIEF_NAME_LENGTH / 2);
+	char name[PLACE_NAME_SIZE] = "?";
+
+	if (place->function[0])
+		place_name_short(place, PLACE_FUNCTION, FUNCTION_ROOM, name);
+	report_text(report, name, BRIEF_NAME_LENGTH / 2);
 	if (!place->file[0] && !place->module[0])
 		return;
 	fputs(" (", report->out);

@@ -75,7 +75,7 @@ static void late_rank_write(struct report *report, const struct lateness *latene
 
 		if (!cause->occupation)
 			continue;
-		late_cause_name(cause, name, sizeof(name));
+		late_cause_name(cause, KERNEL_ROOM, name, sizeof(name));
 		fprintf(report->out, "  It spent %s, where the others spent %s, ",
 			text_duration((double)cause->own_ns).text,
 			cause->usual_ns ? text_duration((double)cause->usual_ns).text : "none");

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/cxx_name.h"
 #include "base/text.h"
 
 void report_text(struct report *report, const char *text, size_t most)
@@ -24,6 +25,18 @@ void report_line(struct report *report, const char *text, size_t most)
 {
 	report_text(report, text, most);
 	fputc('\n', report->out);
+}
+
+void report_kernel_line(struct report *report, const char *name)
+{
+	char text[BRIEF_NAME_LENGTH + sizeof("...")];
+
+	if (report->options->brief) {
+		cxx_name_shorten(name, KERNEL_ROOM, text, sizeof(text));
+		report->shortened |= strcmp(text, name) != 0;
+		name = text;
+	}
+	report_line(report, name, SIZE_MAX);
 }
 
 size_t report_rows(struct report *report, size_t count, size_t most)

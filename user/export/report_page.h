@@ -5,6 +5,9 @@
 
 #define BRIEF_ROWS 15
 #define BRIEF_NAME_LENGTH 160
+/* A longer C++ name is shortened: a function's always, a kernel's in a brief report. */
+#define FUNCTION_ROOM 60
+#define KERNEL_ROOM 100
 
 struct report {
 	FILE *out;
@@ -16,6 +19,8 @@ struct report {
 /* Any bytes, as text; a brief report cuts them after @most. The second ends the line too. */
 void report_text(struct report *report, const char *text, size_t most);
 void report_line(struct report *report, const char *text, size_t most);
+/* A kernel's name, and the end of the line. */
+void report_kernel_line(struct report *report, const char *name);
 
 /* How many of @count rows to show, when a brief report has room for @most. */
 size_t report_rows(struct report *report, size_t count, size_t most);

@@ -200,6 +200,7 @@ static void selection_paint(const struct viewer *viewer, struct canvas *canvas, 
 	const int64_t column_ns = (viewer->scene.to_ns - viewer->scene.from_ns) / viewer->columns;
 	const struct index_track *track = viewer->selected.track;
 	const struct span *span = &viewer->selected.span;
+	const int room = MAX(canvas->width - 36, canvas->width - 13 - canvas->width / 4);
 	char label[LABEL_SIZE];
 	int x = 3;
 
@@ -209,10 +210,8 @@ static void selection_paint(const struct viewer *viewer, struct canvas *canvas, 
 		return;
 	}
 	paint_swatch(canvas, y, 1, &inks[track->layer][span->shade]);
-	span_label(index, track->layer, span, label);
-	x += canvas_text(canvas, y, x,
-			 MAX(canvas->width - 36, canvas->width - 13 - canvas->width / 4), bold,
-			 label);
+	span_label(index, track->layer, span, room, label);
+	x += canvas_text(canvas, y, x, room, bold, label);
 	canvas_format(canvas, y, x + 2, canvas->width, plain, "%s from %s",
 		      text_duration((double)(span->to_ns - span->from_ns)).text,
 		      axis_time(span->from_ns - index->facts.start_ns, column_ns / 10).text);

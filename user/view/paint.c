@@ -283,7 +283,7 @@ void paint_statistics(struct canvas *canvas, int y, int height, const struct ind
 				   (int)strlen(text_count(statistics->count).text) + !is_narrow,
 				   text_count(total->count).text, canvas->is_unicode ? "×" : "x");
 		paint_swatch(canvas, y, x, &inks[total->layer][total->shade]);
-		total_label(index, total, label);
+		total_label(index, total, canvas->width - x - 2, label);
 		canvas_text(canvas, y, x + 2, canvas->width, plain, label);
 	}
 }

@@ -240,35 +240,43 @@ double cell_level(const struct cell *cell)
 	return whole > 0 ? sum / whole / (SHADES - 1) : -1;
 }
 
-/* A kernel or a function has only its bare name. */
-static void name_label(const struct index *index, enum layer layer, uint32_t name,
+/* A kernel or a function has only its bare name, or less. */
+static void name_label(const struct index *index, enum layer layer, uint32_t name, int characters,
 		       char label[LABEL_SIZE])
 {
 	const char *text = index_text(index, name), *detail = index_detail(index, name);
-	size_t text_length = strnlen(text, LABEL_SIZE), detail_length = strnlen(detail, LABEL_SIZE);
+	const bool is_code = layer == LAYER_GPU || layer == LAYER_TIMERS || layer == LAYER_STACKS;
+	const size_t room = MIN(MAX(characters, 0), LABEL_SIZE - 1);
+	size_t used;
 
-	if (layer == LAYER_CALLS && detail[0])
-		detail = cxx_name_bare(detail, &detail_length);
-	if ((layer == LAYER_GPU || layer == LAYER_TIMERS || layer == LAYER_STACKS) &&
-	    strchr(text, '('))
-		text = cxx_name_bare(text, &text_length);
-	snprintf(label, LABEL_SIZE, "%.*s%s%.*s", (int)text_length, text, detail[0] ? " " : "",
-		 (int)detail_length, detail);
+	if (is_code && strchr(text, '('))
+		cxx_name_shorten_bare(text, room, label, LABEL_SIZE);
+	else
+		cxx_name_shorten(text, is_code ? room : SIZE_MAX, label, LABEL_SIZE);
+	used = strlen(label) + 1;
+	if (!detail[0] || used == LABEL_SIZE)
+		return;
+	label[used - 1] = ' ';
+	if (layer == LAYER_CALLS)
+		cxx_name_shorten_bare(detail, room - MIN(used, room), label + used,
+				      LABEL_SIZE - used);
+	else
+		snprintf(label + used, LABEL_SIZE - used, "%s", detail);
 }
 
 void span_label(const struct index *index, enum layer layer, const struct span *span,
-		char label[LABEL_SIZE])
+		int characters, char label[LABEL_SIZE])
 {
 	if (layer == LAYER_FRAMES)
 		snprintf(label, LABEL_SIZE, "#%u %s", span->number, index_text(index, span->name));
 	else
-		name_label(index, layer, span->name, label);
+		name_label(index, layer, span->name, characters, label);
 }
 
 void span_caption(const struct index *index, enum layer layer, const struct span *span,
 		  int characters, char label[LABEL_SIZE])
 {
-	span_label(index, layer, span, label);
+	span_label(index, layer, span, characters, label);
 	if ((int)strlen(label) <= characters)
 		return;
 	if (layer == LAYER_FRAMES) {
@@ -284,13 +292,14 @@ void span_caption(const struct index *index, enum layer layer, const struct span
 		label[0] = 0;
 }
 
-void total_label(const struct index *index, const struct total *total, char label[LABEL_SIZE])
+void total_label(const struct index *index, const struct total *total, int characters,
+		 char label[LABEL_SIZE])
 {
 	if (total->layer == LAYER_FRAMES && total->shade != FRAME_USUAL)
 		snprintf(label, LABEL_SIZE, "%.200s (%s)", index_text(index, total->name),
 			 total->shade == FRAME_SLOW ? "slow" : "unfinished");
 	else
-		name_label(index, total->layer, total->name, label);
+		name_label(index, total->layer, total->name, characters, label);
 }
 
 void scene_describe(const struct scene *scene, char text[LABEL_SIZE])

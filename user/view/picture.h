@@ -44,13 +44,14 @@ double cell_level(const struct cell *cell);
 /* "4242 train.py (rank 2) on node7". */
 void process_label(const struct index *index, const struct index_process *process, bool with_rank,
 		   char label[LABEL_SIZE]);
-/* "cudaLaunchKernel gemm<float>", "#17 step". */
+/* "cudaLaunchKernel gemm<float>", "#17 step". A C++ name is shortened towards @characters. */
 void span_label(const struct index *index, enum layer layer, const struct span *span,
-		char label[LABEL_SIZE]);
+		int characters, char label[LABEL_SIZE]);
 /* What to write on a span that has room for @characters; empty if nothing would tell much. */
 void span_caption(const struct index *index, enum layer layer, const struct span *span,
 		  int characters, char label[LABEL_SIZE]);
-void total_label(const struct index *index, const struct total *total, char label[LABEL_SIZE]);
+void total_label(const struct index *index, const struct total *total, int characters,
+		 char label[LABEL_SIZE]);
 
 /* "250 ms from 1.200 s, 256 processes". */
 void scene_describe(const struct scene *scene, char text[LABEL_SIZE]);

@@ -16,6 +16,7 @@
 /* Indexing this many takes long enough to be worth a word. */
 #define EVENTS_TO_MENTION 3000000
 #define EXPORT_FORMAT FORMAT_PROTOBUF
+#define FRAME_ROOM 160 /* for a function; the rest of an argument is for its file */
 #define STEM_MAX 200
 
 struct argument_hunt {
@@ -134,7 +135,7 @@ static int on_sample(void *context, struct trace_track *thread, const struct sam
 		struct argument_text text = { .key = frame == sample->stack ? "stack" : "" };
 		char name[PLACE_NAME_SIZE];
 
-		place_name(frame->place, PLACE_WITH_LINE, name);
+		place_name_short(frame->place, PLACE_WITH_LINE, FRAME_ROOM, name);
 		snprintf(text.value, sizeof(text.value), "%.*s", (int)sizeof(text.value) - 1, name);
 		if (vector_push(hunt->arguments, text))
 			return -ENOMEM;

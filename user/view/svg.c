@@ -48,7 +48,7 @@ static void wide_write(FILE *file, int y, const struct picture *picture, const s
 	const double width = MIN(grid_place(&picture->grid, span->to_ns), COLUMNS) - from;
 	char label[LABEL_SIZE];
 
-	span_label(picture->scene->index, line->layer, span, label);
+	span_label(picture->scene->index, line->layer, span, LABEL_SIZE, label);
 	fprintf(file, "<rect x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\"", MARGIN + from, y,
 		width - (width > 4 ? 0.7 : 0), BAR);
 	fill_write(file, &inks[line->layer][span->shade]);
@@ -217,7 +217,7 @@ static void statistics_write(FILE *file, int y, const struct scene *scene,
 		snprintf(text, sizeof(text), "%s ×", text_count(total->count).text);
 		text_write(file, MARGIN - 8, y, right, text, WIDTH);
 		swatch_write(file, MARGIN, y, &inks[total->layer][total->shade]);
-		total_label(scene->index, total, text);
+		total_label(scene->index, total, (int)((COLUMNS - 14) / CHARACTER), text);
 		text_write(file, MARGIN + 14, y, "", text, COLUMNS - 14);
 	}
 }

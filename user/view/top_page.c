@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/cxx_name.h"
 #include "base/text.h"
 
 #define GPUS_SHOWN 16
@@ -68,6 +69,11 @@ struct pen {
 	int x;
 };
 
+static int pen_room(const struct pen *pen)
+{
+	return MAX(pen->canvas->width - pen->x, 0);
+}
+
 static void __attribute__((format(printf, 3, 4)))
 pen_write(struct pen *pen, struct style style, const char *format, ...)
 {
@@ -77,8 +83,7 @@ pen_write(struct pen *pen, struct style style, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	pen->x += canvas_text(pen->canvas, pen->y, pen->x, MAX(pen->canvas->width - pen->x, 0),
-			      style, text);
+	pen->x += canvas_text(pen->canvas, pen->y, pen->x, pen_room(pen), style, text);
 }
 
 static void bar_paint(struct pen *pen, struct style style, double share)
@@ -223,8 +228,8 @@ static void row_paint(const struct top_table *table, struct pen *pen, struct sty
 		pen->x += GPUS_WIDTH + GAP;
 	}
 	if (row)
-		top_row_kernels(row, kernels);
-	if (canvas->width - pen->x >= (int)strlen("LEADING KERNELS"))
+		top_row_kernels(row, MAX(pen_room(pen) - (int)strlen(" 100%"), 0), kernels);
+	if (pen_room(pen) >= (int)strlen("LEADING KERNELS"))
 		pen_write(pen, style, "%s", kernels);
 }
 
@@ -291,11 +296,14 @@ static void detail_paint(const struct top_row *row, struct canvas *canvas, int y
 	for (size_t i = 0; i < LEADING_KERNELS && process->kernels[i].name && y < end; i++) {
 		const struct kernel_rate *kernel = &process->kernels[i];
 		const double share = top_kernel_share(row, kernel);
+		char name[1024];
 
 		pen = (struct pen){ canvas, y++, 1 };
 		pen_write(&pen, plain, "%9s/s ", rate_text(kernel->launches).text);
 		bar_paint(&pen, full, share);
-		pen_write(&pen, plain, " %3.0f%%  %s", 100 * share, kernel->name);
+		pen_write(&pen, plain, " %3.0f%%  ", 100 * share);
+		cxx_name_shorten(kernel->name, pen_room(&pen), name, sizeof(name));
+		pen_write(&pen, plain, "%s", name);
 	}
 }
 

@@ -164,18 +164,18 @@ double top_kernel_share(const struct top_row *row, const struct kernel_rate *ker
 	return all > 0 ? MIN(kernel->launches / all, 1) : NAN;
 }
 
-void top_row_kernels(const struct top_row *row, char text[TOP_KERNELS_SIZE])
+void top_row_kernels(const struct top_row *row, size_t room, char text[TOP_KERNELS_SIZE])
 {
 	const struct kernel_rate *kernels = row->process->kernels;
 
 	text[0] = 0;
 	for (size_t i = 0; i < KERNELS_NAMED && kernels[i].name; i++) {
-		size_t length, used = strlen(text);
-		const char *name = cxx_name_bare(kernels[i].name, &length);
+		const size_t used = strlen(text);
+		char name[KERNEL_NAME_MAX + sizeof("...")];
 
-		snprintf(text + used, TOP_KERNELS_SIZE - used, "%s%.*s%s %.0f%%", i ? ", " : "",
-			 (int)MIN(length, KERNEL_NAME_MAX), name,
-			 length > KERNEL_NAME_MAX ? "..." : "",
+		cxx_name_shorten_bare(kernels[i].name, MIN(room, KERNEL_NAME_MAX), name,
+				      sizeof(name));
+		snprintf(text + used, TOP_KERNELS_SIZE - used, "%s%s %.0f%%", i ? ", " : "", name,
 			 100 * top_kernel_share(row, &kernels[i]));
 	}
 }
@@ -205,7 +205,7 @@ static void row_print(const struct top_row *row, FILE *out)
 	text_make_printable(name);
 	for (char *space; (space = strchr(name, ' '));)
 		*space = '_';
-	top_row_kernels(row, kernels);
+	top_row_kernels(row, SIZE_MAX, kernels);
 	text_make_printable(kernels);
 	fprintf(out, " %4s %-15s %s\n", row->gpus[0] ? row->gpus : "-", name[0] ? name : "-",
 		kernels[0] ? kernels : "-");

@@ -54,8 +54,8 @@ int top_table_update(struct top_table *table);
 /* Pids and ranks go up, and all else down. */
 void top_table_sort(struct top_table *table, enum top_column order);
 
-/* "gemm<float> 75%, softmax 25%". May hold any bytes. */
-void top_row_kernels(const struct top_row *row, char text[TOP_KERNELS_SIZE]);
+/* "gemm<float> 75%, softmax 25%", each name shortened towards @room. May hold any bytes. */
+void top_row_kernels(const struct top_row *row, size_t room, char text[TOP_KERNELS_SIZE]);
 /* Of a kernel among the launches of its process, from 0 to 1; NAN if unknown. */
 double top_kernel_share(const struct top_row *row, const struct kernel_rate *kernel);
 
