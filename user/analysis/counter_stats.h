@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "base/text.h"
 #include "base/vector.h"
 #include "capture/items.h"
 
@@ -35,3 +36,14 @@ int counter_stats_add(struct counter_stats *stats, const struct reading *reading
 void counter_stats_finish(struct counter_stats *stats, int64_t begin_ns, int64_t end_ns);
 
 bool counters_share_device(const struct counter *a, const struct counter *b);
+
+/* For tables, which may hold both kinds. */
+static inline uint64_t host_key(const char *host)
+{
+	return text_hash(host, 1);
+}
+
+static inline uint64_t device_key(const struct counter *counter)
+{
+	return text_hash(counter->device, text_hash(counter->host, 0));
+}

@@ -1,11 +1,12 @@
 #include "analysis/idle_findings.h"
 
+#include <math.h>
+
 #include "analysis/idle_inquiry.h"
 #include "analysis/idle_suppliers.h"
 
 #define TINY_COPIES_MIN 64
 #define FEW_TICKS 20
-#define BUS_BYTES_PER_NS 25.0
 
 /* Places the finding at the calls of that kind, and begins its evidence with their number. */
 static struct call_cost calls_cite(struct inquiry *inquiry, struct finding *finding,
@@ -24,10 +25,12 @@ static struct call_cost calls_cite(struct inquiry *inquiry, struct finding *find
 
 static void probes_cite(const struct inquiry *inquiry, struct finding *finding, int64_t calls)
 {
-	if (inquiry->summary->info.call_cost_ns)
-		finding_explain(
-			finding, " Tracing them cost about %s.",
-			text_duration((double)calls * inquiry->summary->info.call_cost_ns).text);
+	const double each_ns = (double)inquiry->process->overhead_ns /
+			       (double)process_event_count(inquiry->process);
+
+	if (each_ns > 0)
+		finding_explain(finding, " Tracing them cost about %s or more.",
+				text_duration((double)calls * each_ns).text);
 }
 
 static bool find_hidden_sync(struct inquiry *inquiry, struct finding *finding)
@@ -50,7 +53,7 @@ static bool find_hidden_sync(struct inquiry *inquiry, struct finding *finding)
 			finding_time(cost.nanos).text);
 	after = inquiry_hottest(inquiry, &inquiry->idle->blame, kind);
 	if (after.row)
-		finding_explain(finding, ", in " CITED_NAME, after.place->function);
+		finding_explain(finding, ", in %s", finding_function(after.place).text);
 	finding_explain(finding, ".");
 	finding->remedy =
 		is_copy ?
@@ -70,14 +73,28 @@ static double bus_bytes_per_ns(const struct gpu_times *gpu)
 	return nanos > 0 && bytes > 0 ? bytes / nanos : BUS_BYTES_PER_NS;
 }
 
+/* Without CUPTI: the time in which no kernel ran by the driver, and that nothing else explains. */
+static double unexplained_ns(const struct inquiry *inquiry)
+{
+	const struct idle_times *idle = inquiry->idle;
+	double nanos = idle->driver_share * (double)idle->steady_ns - (double)idle->steady_idle_ns;
+
+	for (int cause = CAUSE_NONE + 1; cause < CAUSE_COUNT; cause++)
+		nanos -= (double)inquiry->quiet_ns[cause];
+	return idle->covered_ns ? NAN : nanos;
+}
+
 static bool find_blocking_copies(struct inquiry *inquiry, struct finding *finding)
 {
 	const struct call_pace *pace = &inquiry->idle->pace;
 	const struct call_cost cost = call_pace_steady_cost(pace, CAUSE_BLOCKING_COPY);
 	const double speed = bus_bytes_per_ns(&inquiry->process->gpu);
+	const double by_size_ns = (double)cost.unexposed_bytes / speed;
+	/* Pageable memory is copied several times slower than the bus could. */
+	const double by_driver_ns = unexplained_ns(inquiry) - (double)cost.exposed_ns;
 	/* Such a call waits for the kernels before it too, which is no loss. */
 	const int64_t behind_ns = (int64_t)MIN((double)(cost.nanos - cost.exposed_ns),
-					       (double)cost.unexposed_bytes / speed);
+					       fmax(by_size_ns, by_driver_ns));
 
 	finding_set_loss(finding, behind_ns > 0 ? LOSS_ESTIMATED : inquiry->basis,
 			 cost.exposed_ns + behind_ns + inquiry->idle_ns[CAUSE_BLOCKING_COPY]);
@@ -89,7 +106,10 @@ static bool find_blocking_copies(struct inquiry *inquiry, struct finding *findin
 			" held the thread that launches kernels for %s, so copying and computing "
 			"took turns.",
 			finding_time(cost.nanos).text);
-	if (behind_ns > 0)
+	if (behind_ns > 0 && by_driver_ns > by_size_ns)
+		finding_explain(finding, " By the driver, no kernel ran for %.0f%% of the time.",
+				100 * inquiry->idle->driver_share);
+	else if (behind_ns > 0)
 		finding_explain(finding, " Those that waited for kernels are counted at %.0f GB/s.",
 				speed);
 	finding->remedy = "Copy from pinned memory, asynchronously, on a stream of its own. In "
@@ -102,19 +122,18 @@ static bool find_tiny_copies(struct inquiry *inquiry, struct finding *finding)
 	const struct call_pace *pace = &inquiry->idle->pace;
 	const struct call_cost cost = call_pace_steady_cost(pace, CAUSE_TINY_COPY);
 	const int64_t known_ns = MAX(cost.exposed_ns, inquiry->idle_ns[CAUSE_TINY_COPY]);
+	const bool is_known = inquiry_reaches(inquiry, known_ns, CALLS_PERCENT);
 
 	if (cost.count < TINY_COPIES_MIN || !call_pace_recurs(pace, CAUSE_TINY_COPY))
 		return false;
-	if (inquiry_reaches(inquiry, known_ns, CALLS_PERCENT))
+	if (is_known)
 		finding_set_loss(finding, inquiry->basis, known_ns);
-	else if (inquiry->host_sets_pace && inquiry_reaches(inquiry, cost.nanos, BOUND_PERCENT))
-		finding_set_loss(finding, LOSS_AT_MOST, cost.nanos);
-	else
+	else if (!inquiry_blame_pace(inquiry, finding, cost.nanos))
 		return false;
 	calls_cite(inquiry, finding, CAUSE_TINY_COPY, "copies of at most 4 KiB");
 	finding_explain(finding, " took the host %s.", finding_time(cost.nanos).text);
 	probes_cite(inquiry, finding, cost.count);
-	if (finding->basis == LOSS_AT_MOST)
+	if (!is_known)
 		inquiry_cite_pace(inquiry, finding);
 	finding->remedy = "Gather the pieces in one pinned buffer and copy that once, or keep them "
 			  "on the GPU.";
@@ -150,18 +169,18 @@ static bool find_allocation(struct inquiry *inquiry, struct finding *finding)
 static bool find_launch_bound(struct inquiry *inquiry, struct finding *finding)
 {
 	const struct call_cost cost = call_pace_steady_cost(&inquiry->idle->pace, CAUSE_LAUNCH);
+	const bool is_known =
+		inquiry_reaches(inquiry, inquiry->idle_ns[CAUSE_LAUNCH], HOST_PERCENT);
 
-	if (inquiry_reaches(inquiry, inquiry->idle_ns[CAUSE_LAUNCH], HOST_PERCENT))
+	if (is_known)
 		finding_set_loss(finding, inquiry->basis, inquiry->idle_ns[CAUSE_LAUNCH]);
-	else if (inquiry->host_sets_pace && inquiry_reaches(inquiry, cost.nanos, BOUND_PERCENT))
-		finding_set_loss(finding, LOSS_AT_MOST, cost.nanos);
-	else
+	else if (!inquiry_blame_pace(inquiry, finding, cost.nanos))
 		return false;
 	calls_cite(inquiry, finding, CAUSE_LAUNCH, "launches");
 	finding_explain(finding, " took the host %s each, and the kernels ended sooner than that.",
 			finding_time(cost.nanos / MAX(cost.count, 1)).text);
 	probes_cite(inquiry, finding, cost.count);
-	if (finding->basis == LOSS_AT_MOST)
+	if (!is_known)
 		inquiry_cite_pace(inquiry, finding);
 	finding->remedy = "Launch fewer, larger kernels: fuse them (torch.compile), use a larger "
 			  "batch, or capture the step in a CUDA graph.";
@@ -172,14 +191,12 @@ static bool find_no_cpu(struct inquiry *inquiry, struct finding *finding)
 {
 	const struct idle_times *idle = inquiry->idle;
 	const int64_t idle_ns = inquiry->idle_ns[CAUSE_NO_CPU];
+	const bool is_known = inquiry_reaches(inquiry, idle_ns, HOST_PERCENT);
 	struct hot_spot spot;
 
-	if (inquiry_reaches(inquiry, idle_ns, HOST_PERCENT))
+	if (is_known)
 		finding_set_loss(finding, inquiry->basis, idle_ns);
-	else if (inquiry->host_sets_pace &&
-		 inquiry_reaches(inquiry, idle->no_cpu_ns, BOUND_PERCENT))
-		finding_set_loss(finding, LOSS_AT_MOST, idle->no_cpu_ns);
-	else
+	else if (!inquiry_blame_pace(inquiry, finding, idle->no_cpu_ns))
 		return false;
 	spot = inquiry_hottest(inquiry, &idle->blame, CAUSE_HOST);
 	if (!spot.row)
@@ -190,7 +207,7 @@ static bool find_no_cpu(struct inquiry *inquiry, struct finding *finding)
 	finding_explain(finding,
 			"The thread that feeds the GPU was ready to run, but had no CPU, for %s.",
 			finding_time(MAX(idle->no_cpu_ns, idle_ns)).text);
-	if (finding->basis == LOSS_AT_MOST)
+	if (!is_known)
 		inquiry_cite_pace(inquiry, finding);
 	finding->remedy = "Give the job more CPUs (its affinity, its cgroup's quota), or run fewer "
 			  "threads beside it (num_workers, OMP_NUM_THREADS).";
@@ -224,10 +241,11 @@ static int process_inquire(struct inquiry *inquiry, finding_list *findings)
 				&finding,
 				" The place rests on only %s sample%s, and may be wrong: trace for longer.",
 				text_count(finding.ticks).text, finding.ticks == 1 ? "" : "s");
-		if (finding.basis == LOSS_ESTIMATED && inquiry->idle->presumed_ns)
-			finding_explain(&finding,
-					" This assumes that no work from before the trace, "
-					"or from a gap in it, was still running.");
+		if (finding.basis == LOSS_ESTIMATED && inquiry->basis == LOSS_ESTIMATED &&
+		    !inquiry->driver_idle_ns)
+			finding_explain(
+				&finding,
+				" This assumes that no work that we could not follow, such as from before the trace, was still running.");
 		inquiry->error = inquiry->error ?: findings_offer(findings, &finding);
 	}
 	return inquiry->error;

@@ -4,6 +4,7 @@
 
 #define LOST_NS_MIN (10 * MILLISECOND)
 #define POLL_FRAMES 16
+#define DRIVER_PERCENT 20
 
 /* Polls are not traced by default, and a wait that follows them finds the GPU finished. */
 static bool is_poll(const struct stack *stack)
@@ -13,6 +14,19 @@ static bool is_poll(const struct stack *stack)
 		    strstr(stack->place->function, "StreamQuery"))
 			return true;
 	return false;
+}
+
+/* The driver counts kernels alone, so the time that copies may have taken is left out. */
+static int64_t driver_idle_find(const struct inquiry *inquiry)
+{
+	const struct process_summary *process = inquiry->process;
+	const double copied = (double)process->copies[DIRECTION_HTOD].bytes +
+			      (double)process->copies[DIRECTION_DTOH].bytes;
+	const double share = inquiry->idle->driver_share -
+			     copied / BUS_BYTES_PER_NS / (double)MAX(inquiry->idle->looked_ns, 1);
+
+	return 100 * share >= DRIVER_PERCENT ? (int64_t)(share * (double)inquiry->idle->steady_ns) :
+					       0;
 }
 
 void inquiry_begin(struct inquiry *inquiry)
@@ -34,15 +48,29 @@ void inquiry_begin(struct inquiry *inquiry)
 		inquiry->basis = LOSS_MEASURED;
 	else
 		inquiry->basis = idle->presumed_ns ? LOSS_ESTIMATED : LOSS_AT_LEAST;
-	inquiry->host_sets_pace = covered_ns < (to_ns - from_ns) / 2 && idle->sees_all_work &&
-				  drains &&
-				  2 * (now->quick_drains - first->quick_drains) >= drains &&
-				  waited_ns <= inquiry->idle->steady_ns / 100 * HOST_PERCENT;
+	if (covered_ns >= (to_ns - from_ns) / 2 || !idle->sees_all_work ||
+	    waited_ns > idle->steady_ns / 100 * HOST_PERCENT)
+		return;
+	inquiry->drains_are_quick =
+		drains && 2 * (now->quick_drains - first->quick_drains) >= drains;
+	if (idle->options.info->groups & GROUP_SYNC)
+		inquiry->driver_idle_ns = driver_idle_find(inquiry);
 }
 
 bool inquiry_reaches(const struct inquiry *inquiry, int64_t nanos, int percent)
 {
 	return nanos >= MAX(inquiry->idle->steady_ns / 100 * percent, LOST_NS_MIN);
+}
+
+bool inquiry_blame_pace(const struct inquiry *inquiry, struct finding *finding, int64_t nanos)
+{
+	if (!inquiry_reaches(inquiry, nanos, BOUND_PERCENT))
+		return false;
+	if (inquiry->driver_idle_ns)
+		finding_set_loss(finding, LOSS_ESTIMATED, MIN(nanos, inquiry->driver_idle_ns));
+	else if (inquiry->drains_are_quick)
+		finding_set_loss(finding, LOSS_AT_MOST, nanos);
+	return inquiry->driver_idle_ns || inquiry->drains_are_quick;
 }
 
 hot_spot_list inquiry_spots(struct inquiry *inquiry, const struct blame_table *table,
@@ -80,6 +108,13 @@ void inquiry_cite_pace(const struct inquiry *inquiry, struct finding *finding)
 {
 	const struct call_pace *pace = &inquiry->idle->pace;
 
+	if (inquiry->driver_idle_ns) {
+		finding_explain(
+			finding,
+			" By the driver, no kernel ran for %.0f%% of the time, so the host sets the pace; --kernels measures the loss.",
+			100 * inquiry->idle->driver_share);
+		return;
+	}
 	finding_explain(
 		finding,
 		" The GPU had finished already at %s of %s synchronisations, so, unless it is "

@@ -10,6 +10,8 @@
 #define HOST_PERCENT 10
 #define BOUND_PERCENT 30 /* where only an upper bound is known */
 
+#define BUS_BYTES_PER_NS 25.0
+
 #define CITED_NAME "%.120s"
 
 struct inquiry {
@@ -22,7 +24,9 @@ struct inquiry {
 	int64_t idle_ns[CAUSE_COUNT];
 	int64_t quiet_ns[CAUSE_COUNT];
 	enum loss_basis basis; /* of @idle_ns */
-	bool host_sets_pace;   /* without CUPTI: the GPU had mostly finished when asked */
+	/* Without CUPTI, either shows that the host sets the pace. */
+	bool drains_are_quick;
+	int64_t driver_idle_ns; /* 0 unless it is much */
 	int error;
 };
 
@@ -30,6 +34,9 @@ void inquiry_begin(struct inquiry *inquiry);
 
 /* Whether @nanos is at least that share of the steady state, and long enough to matter. */
 bool inquiry_reaches(const struct inquiry *inquiry, int64_t nanos, int percent);
+
+/* If the host sets the pace, and @nanos is much of its time, makes that the loss. */
+bool inquiry_blame_pace(const struct inquiry *inquiry, struct finding *finding, int64_t nanos);
 
 /* The functions with time of @cause, the most first. The caller frees the list. */
 hot_spot_list inquiry_spots(struct inquiry *inquiry, const struct blame_table *table,

@@ -4,6 +4,8 @@
 
 #define ONLY_PROVEN_RATIO 4
 #define HELPER_RATIO 10
+/* CUPTI's clock may run off by 35 parts in a million, for some seconds, before it is set again. */
+#define CUPTI_SKEW_NS (200 * MICROSECOND)
 
 struct sweep {
 	struct idle_times *idle;
@@ -107,6 +109,22 @@ static struct idle_thread *culprit_at(const struct sweep *sweep, int64_t time_ns
 	return state == STATE_ASLEEP || state == STATE_UNKNOWN ? sweep->next : sweep->last;
 }
 
+/* The call that a thread was in as the GPU ran dry. It may seem to have returned just before. */
+static const struct stint *dry_wait(struct idle_thread *thread, const struct idle_span *span)
+{
+	const int64_t dry_ns = span->from_ns - 1;
+	int64_t until_ns = INT64_MAX;
+	const struct stint *wait = thread_at(thread, OF_CALLS, dry_ns, &until_ns);
+
+	if (wait || !thread || !span->last_submitted_ns)
+		return wait;
+	wait = track_next(&thread->tracks[OF_CALLS],
+			  MAX(span->last_submitted_ns, dry_ns - CUPTI_SKEW_NS));
+	return wait && wait->to_ns <= dry_ns && wait->to_ns - wait->from_ns >= CUPTI_SKEW_NS ?
+		       wait :
+		       NULL;
+}
+
 /*
  * Had a thread not waited for the GPU to run dry, it could have done in that time what the GPU now
  * waits for. An explicit synchronisation is meant, and is blamed only for the restart.
@@ -114,14 +132,12 @@ static struct idle_thread *culprit_at(const struct sweep *sweep, int64_t time_ns
 static enum cause span_cause(const struct sweep *sweep)
 {
 	const int64_t length_ns = sweep->span->to_ns - sweep->span->from_ns;
-	const int64_t dry_ns = sweep->span->from_ns - 1;
 	int64_t until_ns = INT64_MAX;
 	const struct stint *wait;
 
 	if (sweep->source == IDLE_QUIET)
 		return CAUSE_HOST;
-	wait = thread_at(sweep->last, OF_CALLS, dry_ns, &until_ns) ?:
-		       thread_at(sweep->next, OF_CALLS, dry_ns, &until_ns);
+	wait = dry_wait(sweep->last, sweep->span) ?: dry_wait(sweep->next, sweep->span);
 	if (wait && wait->value != CAUSE_NONE) {
 		const int64_t spare_ns =
 			wait->value == CAUSE_SYNC ? 0 : (wait->to_ns - wait->from_ns) / 2 * 3;

@@ -139,16 +139,16 @@ static int pause_end(struct idle_times *idle, uint32_t tid, int64_t time_ns, boo
 		if (!submits)
 			return 0;
 		idle->drained_ns = NOT_IDLE;
-		return span_add(
-			idle, IDLE_DRAINED,
-			(struct idle_span){ drained_ns, time_ns, time_ns, tid, idle->active_tid });
+		return span_add(idle, IDLE_DRAINED,
+				(struct idle_span){ drained_ns, time_ns, time_ns, 0, tid,
+						    idle->active_tid });
 	}
 	if (!idle->active_ns || time_ns - idle->active_ns < QUIET_NS_MIN || !idle->sees_all_work ||
 	    !(idle->options.info->groups & GROUP_SYNC))
 		return 0;
 	return span_add(
 		idle, IDLE_QUIET,
-		(struct idle_span){ idle->active_ns, time_ns, time_ns, tid, idle->active_tid });
+		(struct idle_span){ idle->active_ns, time_ns, time_ns, 0, tid, idle->active_tid });
 }
 
 static int activity_add(struct idle_times *idle, const struct item *item, bool submits)
@@ -242,8 +242,11 @@ int idle_times_add_slice(struct idle_times *idle, const struct gpu_slice *slice)
 {
 	const struct activity *activity = &slice->activity;
 	const uint32_t tid = slice->call.correlation ? slice->call.tid : idle->active_tid;
-	const struct idle_span span = { idle->busy_ns ?: activity->start_ns, activity->start_ns,
-					activity->submitted_ns ?: activity->start_ns, tid,
+	const struct idle_span span = { idle->busy_ns ?: activity->start_ns,
+					activity->start_ns,
+					activity->submitted_ns ?: activity->start_ns,
+					idle->busy_submitted_ns,
+					tid,
 					idle->busy_tid };
 	const size_t count = idle->spans[IDLE_MEASURED].count;
 	struct idle_thread *thread = thread_of(idle, tid);
@@ -255,6 +258,7 @@ int idle_times_add_slice(struct idle_times *idle, const struct gpu_slice *slice)
 	idle->first_ns = MAX(MIN(idle->first_ns ?: INT64_MAX, activity->start_ns), 1);
 	if (activity->end_ns > idle->busy_ns) {
 		idle->busy_ns = activity->end_ns;
+		idle->busy_submitted_ns = activity->submitted_ns;
 		idle->busy_tid = tid;
 	}
 	if (!count || activity->start_ns >= idle->spans[IDLE_MEASURED].items[count - 1].to_ns)
@@ -267,7 +271,7 @@ int idle_times_add_pending(struct idle_times *idle, const struct gpu_pending *sp
 {
 	int64_t doubted_ns;
 
-	if (span->operations != OPERATIONS_UNKNOWN)
+	if (span->operations != OPERATIONS_UNKNOWN && !span->was_presumed)
 		return 0;
 	/* It may reach back into what has been swept. */
 	doubted_ns = MIN(idle->proven_ns, MAX(idle->proven_until_ns - span->from_ns, 0));
@@ -358,8 +362,8 @@ static int finish(struct idle_times *idle, int64_t end_ns)
 	const int64_t from_ns = MAX(idle->first_ns, idle->options.from_ns);
 	const int64_t to_ns =
 		MIN(MAX(end_ns, MAX(idle->active_ns, idle->busy_ns)), idle->options.to_ns);
-	const struct idle_span tail = { idle->busy_ns ?: end_ns, end_ns, end_ns, idle->busy_tid,
-					idle->busy_tid };
+	const struct idle_span tail = { idle->busy_ns ?: end_ns, end_ns,	 end_ns,
+					idle->busy_submitted_ns, idle->busy_tid, idle->busy_tid };
 	const int error = pause_end(idle, idle->active_tid, MAX(end_ns, idle->active_ns), true) ?:
 				  span_add(idle, IDLE_MEASURED, tail)				?:
 				  idle_sweep(idle, INT64_MAX, true)				?:

@@ -23,9 +23,10 @@ enum idle_source {
 struct idle_span {
 	int64_t from_ns;
 	int64_t to_ns;
-	int64_t submitted_ns; /* of the work that ended it */
-	uint32_t next_tid;    /* that submitted that work */
-	uint32_t last_tid;    /* that submitted, or waited for, the work before */
+	int64_t submitted_ns;	   /* of the work that ended it */
+	int64_t last_submitted_ns; /* of the slice before it; 0 if there is none */
+	uint32_t next_tid;	   /* that submitted that work */
+	uint32_t last_tid;	   /* that submitted, or waited for, the work before */
 };
 
 enum thread_track {
@@ -71,6 +72,7 @@ struct idle_times {
 	int64_t quiet_ns;
 	int64_t steady_ns;	/* the steady state, without the gaps; 0 if there is none */
 	int64_t steady_idle_ns; /* the idle time in that */
+	double driver_share;	/* of the steady state, with no kernel by NVML; may be NAN */
 	struct blame_table blame;
 	struct blame_table quiet;
 	struct blame_table sites; /* the sampled calls of the steady state, by cause */
@@ -94,6 +96,7 @@ struct idle_times {
 	int64_t drained_ns;
 	int64_t first_slice_ns;
 	int64_t busy_ns; /* the last end of a slice */
+	int64_t busy_submitted_ns;
 	uint32_t active_tid;
 	uint32_t busy_tid;
 	int64_t latest_ns;

@@ -95,3 +95,9 @@ int process_summary_add_item(struct process_summary *process, const struct captu
 /* How many such calls it made in all, if it was traced in windows. */
 double process_summary_estimate(const struct process_summary *process,
 				const struct call_total *total);
+
+/* What its overhead is the cost of; never 0. */
+static inline uint64_t process_event_count(const struct process_summary *process)
+{
+	return MAX(process->calls + process->markers + process->lost, 1);
+}

@@ -121,9 +121,8 @@ bool inquiry_find_starved(struct inquiry *inquiry, struct finding *finding)
 	const int64_t idle_ns = inquiry->idle_ns[CAUSE_HOST];
 	const int64_t quiet_ns = inquiry->quiet_ns[CAUSE_HOST];
 
-	if (inquiry->host_sets_pace && quiet_ns > idle_ns &&
-	    reaches_after_start(inquiry, quiet_ns, BOUND_PERCENT)) {
-		finding_set_loss(finding, LOSS_AT_MOST, quiet_ns + idle_ns);
+	if (quiet_ns > idle_ns && reaches_after_start(inquiry, quiet_ns, BOUND_PERCENT) &&
+	    inquiry_blame_pace(inquiry, finding, quiet_ns + idle_ns)) {
 		finding_explain(finding,
 				"The thread that feeds the GPU paused for 1 ms or more at a time.");
 		host_code_cite(inquiry, finding, &inquiry->idle->quiet);

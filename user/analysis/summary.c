@@ -4,6 +4,8 @@
 
 #include "analysis/idle_findings.h"
 
+#define AT_ONCE_NS (100 * MILLISECOND)
+
 void summary_free(struct summary *summary)
 {
 	if (!summary)
@@ -20,6 +22,7 @@ void summary_free(struct summary *summary)
 	cpu_times_clear(&summary->only_sampled_cpu);
 	counter_stats_clear(&summary->device_counters);
 	throttling_clear(&summary->throttling);
+	gpu_loads_clear(&summary->gpu_loads);
 	frame_index_free(summary->frames);
 	table_clear(&summary->live, NULL);
 	free(summary);
@@ -79,6 +82,20 @@ static int leaks_offer(struct summary *summary)
 	return error;
 }
 
+static void driver_idle_find(const struct summary *summary, struct process_summary *process)
+{
+	struct idle_times *idle = &process->idle;
+	const int64_t attached_ns = process->process.attached_ns;
+	const bool was_at_work = attached_ns && idle->first_ns < attached_ns + AT_ONCE_NS;
+	/* A reading may look a second back, which must not be into start-up. */
+	const int64_t from_ns =
+		was_at_work ? attached_ns : MAX(idle->pace.first.time_ns, idle->first_ns) + SECOND;
+
+	idle->driver_share = gpu_loads_idle_share(
+		&summary->gpu_loads, &process->process, &process->counters,
+		MAX(from_ns, summary->from_ns), MIN(idle->pace.last.time_ns, summary->to_ns));
+}
+
 static int devices_finish(struct summary *summary)
 {
 	const int64_t from_ns = MAX(summary->from_ns, summary->survey.from_ns);
@@ -126,6 +143,7 @@ static int on_item(void *context, const struct item *item)
 	if (item->type == ITEM_NOTE)
 		return text_set_add(&summary->notes, item->note);
 	return counter_stats_add(&summary->device_counters, &item->reading, from_ns, to_ns) ?:
+		       gpu_loads_add(&summary->gpu_loads, &item->reading)		    ?:
 		       throttling_add(&summary->throttling, &item->reading, from_ns, to_ns);
 }
 
@@ -266,6 +284,7 @@ int summary_new(struct capture_reader *reader, struct summary **result)
 		summary->calls += (*process)->calls;
 		summary->markers += (*process)->markers;
 		summary->lost += (*process)->lost;
+		driver_idle_find(summary, *process);
 	}
 	vector_sort(&summary->processes, process_compare);
 	error = error ?: only_sampled_set_apart(summary);

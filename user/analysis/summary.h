@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/findings.h"
+#include "analysis/gpu_load.h"
 #include "analysis/lateness.h"
 #include "analysis/process_summary.h"
 #include "analysis/throttling.h"
@@ -26,6 +27,7 @@ struct summary {
 	struct lateness lateness;
 	struct counter_stats device_counters;
 	struct throttling throttling;
+	struct gpu_loads gpu_loads;
 	text_set notes;
 	finding_list findings; /* ranked */
 	struct table live;

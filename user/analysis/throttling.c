@@ -67,16 +67,6 @@ void throttling_clear(struct throttling *throttling)
 	table_clear(&throttling->devices, free);
 }
 
-static uint64_t host_key(const struct counter *counter)
-{
-	return text_hash(counter->host, 1);
-}
-
-static uint64_t device_key(const struct counter *counter)
-{
-	return text_hash(counter->device, text_hash(counter->host, 0));
-}
-
 static struct device *device_get(struct throttling *throttling, const struct counter *counter)
 {
 	struct device *device = table_get(&throttling->by_counter, counter->index);
@@ -149,7 +139,7 @@ static int uses_find(const struct summary *summary, struct table *uses)
 			/* The trace's own counters go by CUDA's numbers. */
 			if (!error && counter->device[0] && strcmp(counter->source, "trace") != 0)
 				error = table_put(uses, device_key(counter), uses) ?:
-						table_put(uses, host_key(counter), uses);
+						table_put(uses, host_key(counter->host), uses);
 		}
 	}
 	return error;
@@ -162,7 +152,7 @@ static int hosts_find(struct throttling *throttling, struct table *hosts)
 
 	table_for_each(entry, &throttling->devices) {
 		struct device *device = entry->value;
-		const uint64_t key = host_key(device->counter);
+		const uint64_t key = host_key(device->counter->host);
 
 		error = error ?:
 				table_put(hosts, key,
@@ -226,7 +216,7 @@ int throttling_findings_offer(struct summary *summary, int64_t from_ns, int64_t 
 	table_for_each(entry, &summary->throttling.devices) {
 		struct device *device = entry->value;
 		const bool is_used = table_get(&uses, entry->key);
-		const uint64_t host = host_key(device->counter);
+		const uint64_t host = host_key(device->counter->host);
 
 		device_settle(device, from_ns, to_ns);
 		if (!error && (is_used || !table_get(&uses, host)))

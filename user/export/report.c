@@ -154,6 +154,20 @@ static void timers_write(const struct report *report, const struct process_summa
 				text_count(process->unplaced[reason]).text, reasons[reason]);
 }
 
+/* The cost of a probe is measured with warm caches, which a large program does not leave it. */
+static void overhead_write(FILE *out, const struct summary *summary,
+			   const struct process_summary *process)
+{
+	const double nanos = (double)process->overhead_ns;
+	const int64_t from_ns = MAX(summary->survey.from_ns, process->process.attached_ns);
+
+	fprintf(out,
+		"  Estimated overhead: %s, %.2f%% of the traced time (%s an event); up to %.1fx that in a large program\n",
+		text_duration(nanos).text,
+		100 * nanos / (double)MAX(summary->survey.to_ns - from_ns, 1),
+		text_duration(nanos / (double)process_event_count(process)).text, COLD_COST_RATIO);
+}
+
 static void caveats_write(const struct report *report, const struct summary *summary,
 			  const struct process_summary *process)
 {
@@ -169,13 +183,7 @@ static void caveats_write(const struct report *report, const struct summary *sum
 			"  Not yet probed for %s after loading a library: events from then are missing\n",
 			text_duration((double)process->unprobed_ns).text);
 	if (summary->info.call_cost_ns && process->calls + process->markers)
-		fprintf(out, "  Estimated overhead: %s, %.2f%% of the traced time (%s an event)\n",
-			text_duration((double)process->overhead_ns).text,
-			100.0 * (double)process->overhead_ns /
-				(double)MAX(summary->survey.to_ns - summary->survey.from_ns, 1),
-			text_duration((double)process->overhead_ns /
-				      (double)(process->calls + process->markers + process->lost))
-				.text);
+		overhead_write(out, summary, process);
 }
 
 static void process_write(struct report *report, const struct summary *summary,

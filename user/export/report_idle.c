@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "base/text.h"
 #include "export/place_names.h"
 #include "export/report_findings.h"
@@ -119,21 +121,26 @@ static void bound_heading_write(FILE *out, const struct idle_times *idle)
 	fputs("\n  GPU idle: ", out);
 	share_write(out, bound, idle_times_total(idle), idle->looked_ns);
 	fputs(idle->presumed_ns ?
-		      ", counting the time when all work that we saw had finished\n" :
+		      ", counting only the time when all work that we saw had finished\n" :
 		      ", a lower bound from synchronisations; --kernels finds the rest\n",
 	      out);
 	steady_write(out, idle, bound);
 	if (idle->presumed_ns)
 		fprintf(out,
-			"  Not proven, %s: work from before the trace or from a gap may have been\n"
-			"  running. --kernels measures all idle time.\n",
+			"  Not proven, %s: work that we could not follow, such as from before the trace,\n"
+			"  may have been running. --kernels measures all idle time.\n",
 			text_duration((double)idle->presumed_ns).text);
 }
 
 void report_idle(struct report *report, const struct process_summary *process)
 {
 	const struct idle_times *idle = &process->idle;
+	const bool driver_tells = !idle->covered_ns && !isnan(idle->driver_share);
 
+	if (driver_tells)
+		fprintf(report->out,
+			"\n  By the driver, its GPU ran no kernel for about %.0f%% of the steady state\n",
+			100 * idle->driver_share);
 	if (idle_times_total(idle)) {
 		if (idle->covered_ns)
 			measured_heading_write(report->out, idle);
@@ -142,7 +149,7 @@ void report_idle(struct report *report, const struct process_summary *process)
 		fprintf(report->out, "  %10s %7s  %s\n", "Idle", "Share",
 			"The thread that feeds it was");
 		spots_write(report, process, &idle->blame_spots, idle_times_total(idle));
-	} else if (idle->first_ns && !process->gpu.slices) {
+	} else if (idle->first_ns && !process->gpu.slices && !driver_tells) {
 		fputs("\n  GPU idle: not known, as no synchronisation proves any; --kernels measures it\n",
 		      report->out);
 	}

@@ -93,6 +93,7 @@ void report_json_idle(struct json_document *json, const struct process_summary *
 	json_put_signed(json, "presumed_ns", idle->presumed_ns);
 	json_put_known(json, "steady_of_ns", idle->steady_ns, idle->steady_ns);
 	json_put_known(json, "steady_idle_ns", idle->steady_ns, idle->steady_idle_ns);
+	json_put_real(json, "steady_driver_idle_percent", 100 * idle->driver_share);
 	spots_put(json, "blame", &idle->blame_spots, &process->phases);
 	json_put_signed(json, "paused_ns", idle->quiet_ns);
 	spots_put(json, "pauses", &idle->quiet_spots, &process->phases);

@@ -24,8 +24,8 @@ uint32_t order_submitted_by(struct order *order, uint32_t node, int64_t time_ns)
 	return NO_NODE;
 }
 
-int order_prove(struct order *order, uint32_t node, int64_t time_ns,
-		int (*visit)(const struct node *node, void *context), void *context)
+static int order_mark(struct order *order, uint32_t node, enum node_flag mark, int64_t time_ns,
+		      node_visitor *visit, void *context)
 {
 	int error;
 
@@ -37,9 +37,9 @@ int order_prove(struct order *order, uint32_t node, int64_t time_ns,
 			struct node *at = &order->nodes.items[node];
 
 			at->latest_ns = MIN(at->latest_ns, time_ns);
-			if (at->flags & NODE_PROVEN)
+			if (at->flags & (NODE_PROVEN | mark))
 				break;
-			at->flags |= NODE_PROVEN;
+			at->flags |= mark;
 			error = visit(at, context);
 			for (size_t edge = at->first_edge; edge < order_edges_end(order, node);
 			     edge++)
@@ -50,6 +50,17 @@ int order_prove(struct order *order, uint32_t node, int64_t time_ns,
 		}
 	}
 	return error;
+}
+
+int order_prove(struct order *order, uint32_t node, int64_t time_ns, node_visitor *visit,
+		void *context)
+{
+	return order_mark(order, node, NODE_PROVEN, time_ns, visit, context);
+}
+
+int order_presume(struct order *order, uint32_t node, node_visitor *visit, void *context)
+{
+	return order_mark(order, node, NODE_PRESUMED, TIME_NEVER, visit, context);
 }
 
 uint32_t order_renumbered(const struct order *order, uint32_t node)

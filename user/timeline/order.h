@@ -19,6 +19,7 @@ enum node_flag {
 	NODE_TIMED = 1 << 4,   /* its kernel has been given a timer's duration */
 	NODE_KEPT = 1 << 5,    /* these two are set for order_compact(), which clears them */
 	NODE_CURRENT = 1 << 6,
+	NODE_PRESUMED = 1 << 7, /* taken to be done, with no proof */
 };
 
 struct node {
@@ -68,11 +69,15 @@ static inline size_t order_edges_end(const struct order *order, size_t node)
 /* The last of @node and those before it in its stream that was submitted by @time_ns. */
 uint32_t order_submitted_by(struct order *order, uint32_t node, int64_t time_ns);
 
+typedef int node_visitor(const struct node *node, void *context);
+
 /* Records that @node and all it depends on were done by @time_ns. Visits those newly proven. */
-int order_prove(struct order *order, uint32_t node, int64_t time_ns,
-		int (*visit)(const struct node *node, void *context), void *context);
+int order_prove(struct order *order, uint32_t node, int64_t time_ns, node_visitor *visit,
+		void *context);
+/* Visits the same nodes once, but leaves their bounds as they are. */
+int order_presume(struct order *order, uint32_t node, node_visitor *visit, void *context);
 
 /* Forgets the nodes below @cut that are not NODE_KEPT. This only ever loosens bounds. */
 int order_compact(struct order *order, uint32_t cut);
-/* The number that a kept node has now. Valid until the next order_prove(). */
+/* The number that a kept node has now. Valid until the next of those two. */
 uint32_t order_renumbered(const struct order *order, uint32_t node);

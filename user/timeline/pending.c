@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "timeline/presumption.h"
 
 /* A synchronisation that finds nothing to wait for takes a few microseconds. */
 #define REAL_WAIT_NS (10 * MICROSECOND)
@@ -30,7 +31,8 @@ static int span_close(struct streams *streams, struct open_span *span, int64_t t
 				       .to_ns = MAX(span->from_ns, to_ns),
 				       .operations = OPERATIONS_UNKNOWN,
 				       .origin.frame = NO_FRAME,
-				       .unfinished = unfinished };
+				       .unfinished = unfinished,
+				       .was_presumed = stream && stream->was_presumed };
 	const struct covered_span *covered;
 	int error = 0;
 
@@ -68,10 +70,9 @@ static int stream_close(struct streams *streams, struct stream *stream, int64_t 
 
 	stream_track(streams, stream);
 	error = span_close(streams, &stream->pending, to_ns, unfinished, stream);
-	if (stream->seen_from_ns != NOT_OPEN && !--streams->busy && !unfinished &&
-	    streams->sink->drained)
-		streams->sink->drained(streams->sink->context, streams->process, to_ns);
-	stream->has_unseen_work = false;
+	if (streams_relieve(streams, stream) && !unfinished)
+		streams_report_drain(streams, to_ns);
+	stream->has_unseen_work = stream->was_presumed = false;
 	stream->seen_from_ns = NOT_OPEN;
 	stream->work_reported = stream->work_submitted;
 	return error;
@@ -108,14 +109,20 @@ static int prove(struct streams *streams, uint32_t node, const struct call *call
 
 int pending_prove(struct streams *streams, uint32_t node, const struct call *call)
 {
-	return prove(streams, node, call, true);
+	const struct node *target = node == NO_NODE ? NULL : &streams->order.nodes.items[node];
+
+	if (!target || !target->stream || target->stream->pending.track.kind != TRACK_LEGACY_STREAM)
+		return prove(streams, node, call, true);
+	return presume_strays_done(streams, target->stream, call,
+				   call_has(call, FIELD_EVENT) || call->kind->op == OP_EVENT_ELAPSED ? target->call.start_ns : call->start_ns) ?:
+		       prove(streams, node, call, true);
 }
 
 int pending_prove_context(struct streams *streams, struct context *context, const struct call *call)
 {
 	struct order *order = &streams->order;
 	size_t busy = 0, left = 0;
-	int error = 0;
+	int error = presume_strays_done(streams, context->legacy, call, call->start_ns);
 
 	context->used = true;
 	order->effort += streams->unproven.count;

@@ -35,6 +35,7 @@ void streams_clear(struct streams *streams)
 	vector_free(&streams->blind.ended);
 	vector_free(&streams->ahead_of_legacy);
 	vector_free(&streams->unproven);
+	vector_free(&streams->strays);
 	table_clear(&streams->by_handle, NULL);
 	table_clear(&streams->captures, NULL);
 	table_clear(&streams->names, free);
@@ -297,6 +298,14 @@ static inline int stream_append(struct streams *streams, struct stream *stream,
 	return vector_push(&streams->unproven, stream);
 }
 
+static int stray_note(struct streams *streams, struct stream *legacy)
+{
+	if (!legacy->context->nameless || legacy->is_stray || legacy->awaits_own_work)
+		return 0;
+	legacy->is_stray = true;
+	return vector_push(&streams->strays, legacy);
+}
+
 static int stream_append_call(struct streams *streams, struct stream *stream,
 			      const struct item *item, uint32_t previous, uint32_t flags)
 {
@@ -309,7 +318,8 @@ static int stream_append_call(struct streams *streams, struct stream *stream,
 	if (error)
 		return error;
 	if (stream->pending.track.kind == TRACK_LEGACY_STREAM)
-		return legacy_takes_turn(streams, stream, call->start_ns);
+		return legacy_takes_turn(streams, stream, call->start_ns) ?:
+			       stray_note(streams, stream);
 	return stream->blocking ? blocking_takes_turn(streams, stream, call->start_ns) : 0;
 }
 
@@ -329,10 +339,10 @@ int streams_add_unseen(struct streams *streams, struct stream *stream, int64_t t
 int streams_add_work(struct streams *streams, struct stream *stream, const struct item *call)
 {
 	stream_open(stream, call->call.start_ns);
-	if (stream->seen_from_ns == NOT_OPEN) {
+	if (stream->seen_from_ns == NOT_OPEN)
 		stream->seen_phase = streams->phase;
-		streams->busy++;
-	}
+	streams->busy += !stream->is_busy;
+	stream->is_busy = true;
 	stream->seen_from_ns = MIN(stream->seen_from_ns, call->call.start_ns);
 	return stream_append_call(streams, stream, call, stream->tail, NODE_WORK);
 }

@@ -13,6 +13,10 @@ struct stream {
 	bool ahead_of_legacy;	 /* has nodes that the legacy stream has not yet waited for */
 	bool unproven;		 /* is in the list of that name */
 	bool has_unseen_work;
+	bool is_busy;	      /* with work that we saw, neither proven nor presumed done */
+	bool was_presumed;    /* done, in the open span */
+	bool is_stray;	      /* is in the list of that name */
+	bool awaits_own_work; /* so it is no stray */
 	bool retired;
 	bool referenced;
 	uint32_t tail;
@@ -39,10 +43,11 @@ struct streams {
 	VECTOR(struct stream *) all;
 	VECTOR(struct stream *) ahead_of_legacy;
 	VECTOR(struct stream *) unproven; /* all whose last node is, and perhaps others */
+	VECTOR(struct stream *) strays;	  /* legacy streams of nameless contexts, with new nodes */
 	struct table by_handle;
 	struct table captures;	/* that are open */
 	struct open_span blind; /* work that no synchronisation can be shown to cover */
-	uint32_t busy;		/* streams that hold work which we saw */
+	uint32_t busy;		/* how many streams are */
 	uint32_t tracks_used;
 };
 
@@ -77,6 +82,21 @@ int streams_add_wait(struct streams *streams, struct stream *stream, const struc
 		     uint32_t awaited);
 int streams_add_record(struct streams *streams, struct stream *stream, const struct item *call,
 		       uint32_t *node);
+
+/* The stream is no longer busy. True if it was the last that was. */
+static inline bool streams_relieve(struct streams *streams, struct stream *stream)
+{
+	const bool was_busy = stream->is_busy;
+
+	stream->is_busy = false;
+	return was_busy && !--streams->busy;
+}
+
+static inline void streams_report_drain(const struct streams *streams, int64_t time_ns)
+{
+	if (streams->sink->drained)
+		streams->sink->drained(streams->sink->context, streams->process, time_ns);
+}
 
 /* Forgets which node waits for which, but not which streams may hold work. */
 int streams_forget_order(struct streams *streams);

@@ -77,6 +77,7 @@ struct gpu_pending {
 	int64_t operations;
 	struct origin origin; /* of the first of them */
 	bool unfinished;      /* nothing had proved it done when the process or the capture ended */
+	bool was_presumed;    /* done, at some time in it, for a drain */
 };
 
 /* A kernel, copy or memset with its true times. They come nearly in the order of their starts. */
@@ -119,7 +120,7 @@ struct timeline_sink {
 	void *context;
 	int (*call)(void *context, const struct item *call, const struct origin *origin);
 	int (*slice)(void *context, const struct process *process, const struct gpu_slice *slice);
-	/* A call has just proved that all the work which we saw is done. */
+	/* A call has just shown that all the work which we saw is done; see presumption.h. */
 	void (*drained)(void *context, const struct process *process, int64_t time_ns);
 	struct range_sink ranges; /* frames are in the index */
 	/* timeline_replay() leaves out the processes that are not among these, if there are any. */

@@ -67,7 +67,31 @@ void job_write(struct job *job, struct item item)
 			 0);
 }
 
-void job_call(struct job *job, enum call_op op, int64_t lasts_ns, uint64_t bytes)
+void job_read_gpu(struct job *job, uint32_t gpu, double busy_percent, bool is_used)
+{
+	struct counter *counters = job->counters[gpu];
+	const struct item busy = { ITEM_READING,
+				   .reading = { &counters[0], job->now_ns, 0, busy_percent } };
+
+	for (int i = 0; i < 2 && !counters[i].name; i++)
+		counters[i] =
+			(struct counter){ .name = i ? "process.gpu_memory" : "gpu.utilisation",
+					  .unit = i ? "B" : "%",
+					  .source = "nvml",
+					  .description = "",
+					  .device = gpu ? "GPU 1" : "GPU 0",
+					  .host = "" };
+	assert_int_equal(capture_write(job->writer, NULL, NULL, &busy), 0);
+	if (is_used)
+		assert_int_equal(
+			capture_write(job->writer, &job->processes[job->process], NULL,
+				      &(struct item){ ITEM_READING,
+						      .reading = { &counters[1], job->now_ns, 0,
+								   1 << 30 } }),
+			0);
+}
+
+void job_call(struct job *job, enum call_op op, int64_t lasts_ns, uint64_t value)
 {
 	static struct kernel_name kernel = { .text = "kernel" };
 	struct call call = { .kind = &job->kinds[op],
@@ -78,8 +102,10 @@ void job_call(struct job *job, enum call_op op, int64_t lasts_ns, uint64_t bytes
 	kernel.definition = (struct definition){};
 	if (call.kind->takes_stream)
 		call_set(&call, FIELD_STREAM, job->stream);
+	if (op == OP_DEVICE_SET)
+		call_set(&call, FIELD_DEVICE, value);
 	if (op == OP_COPY) {
-		call_set(&call, FIELD_BYTES, bytes);
+		call_set(&call, FIELD_BYTES, value);
 		call_set(&call, FIELD_DIRECTION, DIRECTION_DTOH);
 	}
 	job_write(job, (struct item){ ITEM_CALL, .call = call });

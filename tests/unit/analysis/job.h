@@ -7,6 +7,7 @@
 #define JOB_START_NS (1000 * SECOND)
 #define JOB_PROCESSES 8
 #define JOB_THREADS 3
+#define JOB_GPUS 2
 #define JOB_STREAM 0x1000
 
 struct job {
@@ -17,6 +18,7 @@ struct job {
 	struct process processes[JOB_PROCESSES];
 	struct thread threads[JOB_PROCESSES][JOB_THREADS];
 	struct call_kind kinds[OP_COUNT];
+	struct counter counters[JOB_GPUS][2];
 	VECTOR(void *) allocations;
 	struct capture_writer *writer;
 	int descriptor;
@@ -29,8 +31,11 @@ void job_begin(struct job *job);
 void job_clear(struct job *job);
 
 void job_write(struct job *job, struct item item);
-/* Begins now, and moves the time to its end. A copy goes to the host. */
-void job_call(struct job *job, enum call_op op, int64_t lasts_ns, uint64_t bytes);
+/* NVML's utilisation of GPU @gpu, now. With @is_used, the process has memory on that GPU. */
+void job_read_gpu(struct job *job, uint32_t gpu, double busy_percent, bool is_used);
+/* Begins now, and moves the time to its end. @value is the size of a copy to the host, or a device.
+ */
+void job_call(struct job *job, enum call_op op, int64_t lasts_ns, uint64_t value);
 /* Moves the time on, in that state: with a sample each millisecond, or one for a sleep. */
 void job_spend(struct job *job, enum run_state state, int64_t nanos, struct stack *stack);
 /* From "main:train.py:3 step:train.py:9", the outermost first. Paths but *.py and <*> are binaries.
