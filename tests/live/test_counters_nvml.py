@@ -67,6 +67,7 @@ def test_the_default_set_reaches_perfetto_and_names_the_throttled_gpu_of_the_job
     assert {value for _, value in found[pid][f"process.gpu_memory on {GPU_1}"]} == {500 * MIB}
     assert f"process.gpu_memory on {GPU_0}" not in found[pid]
     assert not {"nvmlDeviceGetTemperature", "nvmlGpmSampleGet"} & set(nvml.calls())
+    assert nvml.calls().count("nvmlDeviceGetMaxClockInfo") == 3
     assert not messages(run)
     assert "NVML writes" not in run.stdout
     assert f"{GPU_1} was held back by heat" in run.stdout

@@ -92,6 +92,7 @@ struct listed {
 struct state {
 	struct nvml nvml;
 	uint64_t sampled_us[SOURCE_DEVICES_MAX];
+	uint32_t max_clocks[SOURCE_DEVICES_MAX];
 	struct listed listed[LISTED_MAX];
 	union {
 		struct nvml_process processes[LISTED_MAX];
@@ -153,6 +154,19 @@ static void memory_read(const struct visit *visit)
 	}
 }
 
+/* It never changes, and takes an H100 three times as long to tell as all other defaults together.
+ */
+static void max_clock_read(const struct visit *visit)
+{
+	uint32_t *clock = &visit->state->max_clocks[visit->number], value = 0;
+
+	if (!*clock &&
+	    query(visit, RAW_BIT(MAX_CLOCK), nvmlDeviceGetMaxClockInfo, NVML_SM_CLOCK, &value))
+		*clock = value;
+	if (*clock && (visit->device->wanted & RAW_BIT(MAX_CLOCK)) && !visit->device->is_lost)
+		put(visit, MAX_CLOCK, *clock);
+}
+
 static void device_read(const struct visit *visit)
 {
 	struct nvml_utilisation busy = {};
@@ -175,8 +189,7 @@ static void device_read(const struct visit *visit)
 		put(visit, SM_CLOCK, value);
 	if (query(visit, RAW_BIT(MEMORY_CLOCK), nvmlDeviceGetClockInfo, NVML_MEMORY_CLOCK, &value))
 		put(visit, MEMORY_CLOCK, value);
-	if (query(visit, RAW_BIT(MAX_CLOCK), nvmlDeviceGetMaxClockInfo, NVML_SM_CLOCK, &value))
-		put(visit, MAX_CLOCK, value);
+	max_clock_read(visit);
 	if (query(visit, RAW_BIT(TEMPERATURE), nvmlDeviceGetTemperature, NVML_DIE_SENSOR, &value))
 		put(visit, TEMPERATURE, value);
 	if (visit->nvml->nvmlDeviceGetCurrentClocksEventReasons ?
