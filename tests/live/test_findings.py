@@ -67,6 +67,8 @@ def planted(title, function, source, scene):
 
 def record(session, simulator, command, options):
     environment = (with_cupti(simulator) if options else simulator).environment() | PACKAGES
+    # A real GPU in this machine would be taken for the workload's.
+    options = [*options, "--counters=-nvml"]
     return session.launch([*FAVOURED, *command], *options, env=environment, output="t.bgt").wait()
 
 

@@ -358,7 +358,7 @@ int memory_use_offer_findings(const struct memory_use *use, const struct process
 		.process = process,
 		.remedy =
 			"Free or reuse what each step allocates. If a framework's allocator makes "
-			"these calls, look for tensors that are kept from step to step.",
+			"these calls, the place is only where it ran short: look for tensors that are kept from step to step.",
 	};
 	size_t leaks = 0;
 

@@ -121,19 +121,30 @@ int occupations_add_slice(struct occupations *occupations, const struct gpu_slic
 			activity->start_ns, activity->end_ns);
 }
 
-/* Takes @occupation. Stacks that lead to one function of the user's become one. */
-static int occupation_keep(struct table *kept, uint64_t key, struct occupation *occupation)
+/*
+ * Stacks that lead to one function of the user's have one key, and those that go on into CUDA
+ * another: the other ranks may well wait in the very function in which the late one works.
+ */
+static uint64_t code_key(struct occupation *occupation, struct table *owners)
+{
+	const struct stack *stack = occupation->stack;
+	const struct place *place = (stack_own_frame_cached(stack, owners) ?: stack)->place;
+
+	occupation->place = place;
+	return key_of(OCCUPATION_CODE,
+		      text_hash(place->function,
+				text_hash(place->file, stack_is_in_cuda(stack, owners))));
+}
+
+/* Takes @occupation. */
+static int occupation_keep(struct table *kept, uint64_t key, struct occupation *occupation,
+			   struct table *owners)
 {
 	struct occupation *same = NULL;
-	const struct place *place;
 	int error = 0;
 
-	if (occupation->kind == OCCUPATION_CODE) {
-		place = stack_own_place(occupation->stack) ?: occupation->stack->place;
-		occupation->place = place;
-		key = key_of(OCCUPATION_CODE,
-			     text_hash(place->function, text_hash(place->file, 0)));
-	}
+	if (occupation->kind == OCCUPATION_CODE)
+		key = code_key(occupation, owners);
 	same = table_get(kept, key);
 	if (!same)
 		error = table_put(kept, key, occupation);
@@ -156,6 +167,7 @@ static int heavier_first(const void *left, const void *right)
 int occupations_finish(struct occupations *occupations)
 {
 	VECTOR(struct table_entry) entries = {};
+	struct table owners = {};
 	int error = 0;
 
 	table_for_each(entry, &occupations->by_key) {
@@ -170,7 +182,9 @@ int occupations_finish(struct occupations *occupations)
 	/* So that a function is known by its heaviest line. */
 	vector_sort(&entries, heavier_first);
 	vector_for_each(entry, &entries)
-		error = occupation_keep(&occupations->by_key, entry->key, entry->value) ?: error;
+		error = occupation_keep(&occupations->by_key, entry->key, entry->value, &owners) ?:
+				error;
+	table_clear(&owners, NULL);
 	vector_free(&entries);
 	return error;
 }

@@ -1,7 +1,6 @@
 #include "analysis/own_frame.h"
 
 #include <fnmatch.h>
-#include <stdbool.h>
 #include <string.h>
 
 #include "base/calls.h"
@@ -180,4 +179,11 @@ const struct stack *stack_own_frame_cached(const struct stack *stack, struct tab
 const struct stack *stack_own_frame(const struct stack *stack)
 {
 	return stack_own_frame_cached(stack, NULL);
+}
+
+bool stack_is_in_cuda(const struct stack *stack, struct table *owners)
+{
+	while (stack && place_owner_cached(stack->place, owners) != OWNER_CUDA_ENTRY)
+		stack = stack->caller;
+	return stack;
 }

@@ -1,6 +1,7 @@
 /* Tells the user's own code from CUDA, the C library, the interpreter and installed packages. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -32,3 +33,6 @@ static inline const struct place *stack_own_place(const struct stack *stack)
 
 	return frame ? frame->place : NULL;
 }
+
+/* Whether it passes through a call of CUDA's. */
+bool stack_is_in_cuda(const struct stack *stack, struct table *owners);
