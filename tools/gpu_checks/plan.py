@@ -6,13 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gpu_checks import counters, kernel_times, slowdown
+from gpu_checks import counters, findings, kernel_times, slowdown
 from gpu_checks.assumptions import ASSUMPTIONS
 from gpu_checks.checklist import Checklist
 from gpu_checks.comparison import COMPARISONS
 from gpu_checks.workloads import WAYS_IN, Runner, Workload, workloads
 from measuring import FAILURES
 from measuring.child import output_of
+
+NOT_SIMULATED = "needs NVIDIA's own runtime, which refuses the simulated driver"
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Plan:
         self, checklist: Checklist, workload: Workload, obstacle: str | None
     ) -> None:
         if self.runner.simulated and not workload.runs_simulated:
-            obstacle = "needs NVIDIA's own runtime, which refuses the simulated driver"
+            obstacle = NOT_SIMULATED
         for mode, late in (("launched", False), ("attached", True)):
             checklist.run(
                 partial(self.runner.record, workload, late, f"{workload.name}-{mode}"),
@@ -93,6 +95,18 @@ class Plan:
             obstacle,
         )
 
+    def check_findings(self, checklist: Checklist, obstacle: str | None) -> None:
+        if self.runner.simulated:
+            obstacle = NOT_SIMULATED
+        with findings.Loops(self.runner) as loops:
+            for name, kind in findings.PLANTED.items():
+                judges = findings.judges(f"findings/{name}", kind)
+                checklist.run(partial(loops.gather, name), judges, obstacle)
+        judges = findings.judges("nccl/late-rank", "late_rank")
+        checklist.run(partial(findings.gather_late_rank, self.runner), judges, obstacle)
+        gather = partial(findings.gather_launched_ranks, self.runner)
+        checklist.run(gather, {"nccl/launched": findings.nccl_is_whole}, obstacle)
+
     def run(self, checklist: Checklist, devices: int, gpu: str) -> None:
         no_gpu = None if devices else gpu
         self.check_assumptions(checklist, devices, no_gpu)
@@ -100,3 +114,4 @@ class Plan:
         self.check_counters(checklist, obstacle)
         for workload in workloads(self.kit):
             self.check_workload(checklist, workload, obstacle)
+        self.check_findings(checklist, obstacle)

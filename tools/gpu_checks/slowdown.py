@@ -12,11 +12,12 @@ LASTING_PERCENT = 2
 
 @dataclass
 class Rounds:
-    """Mean step times in ns. One of `afterwards` follows each of `traced`."""
+    """Step times, over those of an untraced twin. One of `afterwards` follows each of `traced`."""
 
     never_traced: list[float] = field(default_factory=list)
     traced: list[float] = field(default_factory=list)
     afterwards: list[float] = field(default_factory=list)
+    step_ns: float = 0
     lost_events: int = 0
     fewest_calls: float = float("inf")
 
@@ -31,7 +32,7 @@ def overhead(rounds: Rounds) -> Verdict:
     return judged(
         rounds.fewest_calls > 0 and not rounds.lost_events,
         f"{mean_with_interval(percents):+.1f}% on a step of "
-        f"{statistics.median(untraced) / 1e6:.3f} ms, at 95% confidence over {len(percents)} "
+        f"{rounds.step_ns / 1e6:.3f} ms, at 95% confidence over {len(percents)} "
         f"rounds of at least {rounds.fewest_calls:,.0f} calls; {rounds.lost_events} events lost",
     )
 

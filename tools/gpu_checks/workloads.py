@@ -1,6 +1,7 @@
 """Runs the programs under the tracer, and gathers what the checks judge."""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -16,8 +17,10 @@ from measuring import MeasurementError
 from measuring.child import Child, Command, wait_until
 from measuring.tracer import Tracer
 
+PROGRAMS = Path(__file__).parent / "programs"
 COMPARED_STEPS = 20
-WARM_UP_ROUNDS = 3
+WARM_UP_TURNS = 10
+TURN_NS = 10_000_000
 WAYS_IN = ("launched", "dormant", "injected")
 # The agent looks for its tracer ten times a second.
 AGENT_STOPS_S = 0.3
@@ -34,12 +37,11 @@ class Workload:
 
 
 def workloads(kit: Path) -> list[Workload]:
-    train_step = Path(__file__).parent / "programs/train_step.py"
     return [
         Workload("nvcc", [kit / "kernels-shared"], "CUPTI", runs_simulated=True),
         Workload("nvcc-stripped", [kit / "kernels-stripped"], "CUPTI"),
         Workload("cublas", [kit / "gemm"], "CUPTI"),
-        Workload("pytorch", [sys.executable, train_step], "torch.profiler"),
+        Workload("pytorch", [sys.executable, PROGRAMS / "train_step.py"], "torch.profiler"),
     ]
 
 
@@ -98,7 +100,7 @@ class Runner:
                 said = tracer.errors()
                 if "recording kernels" in said:
                     return True
-                if "bpftrace-gpu: " in said:
+                if "bpftrace-gpu: --kernels" in said:
                     raise MeasurementError(" ".join(said.split()))
                 return False
 
@@ -138,24 +140,34 @@ class Runner:
         )
 
     def time_rounds(self, workload: Workload, count: int, round_ms: int, kernels: bool) -> Rounds:
+        """A twin that is never traced takes turns on the same CPUs, as a host's speed wanders."""
+        cpus = ",".join(map(str, sorted(os.sched_getaffinity(0))[-2:]))
+        command = ["taskset", "--cpu-list", cpus, *workload.command]
         rounds = Rounds()
-        with Child(workload.command, self.environment) as child:
+        with Child(command, self.environment) as child, Child(command, self.environment) as twin:
             pid = child.reply()["pid"]
+            twin.reply()
             steps = 1
 
-            def step_ns() -> float:
-                window = child.ask("steps", steps)
-                return float((window["end_ns"] - window["begin_ns"]) / steps)
+            def turn_ns(process: Child) -> int:
+                window = process.ask("steps", steps)
+                return int(window["end_ns"] - window["begin_ns"])
 
-            # Each round sizes the next.
-            for _ in range(WARM_UP_ROUNDS):
-                steps = max(1, round(round_ms * 1e6 / step_ns()))
-            rounds.never_traced = [step_ns() for _ in range(count)]
+            def ratio() -> float:
+                turns = max(1, round(round_ms * 1e6 / steps / rounds.step_ns))
+                pairs = [(turn_ns(child), turn_ns(twin)) for _ in range(turns)]
+                return sum(own for own, _ in pairs) / sum(other for _, other in pairs)
+
+            # Each turn sizes the next.
+            for _ in range(WARM_UP_TURNS):
+                rounds.step_ns = min(turn_ns(child), turn_ns(twin)) / steps
+                steps = max(1, round(TURN_NS / rounds.step_ns))
+            rounds.never_traced = [ratio() for _ in range(count)]
             captures = [self.scratch / f"round-{number}.bgt" for number in range(count)]
             for capture in captures:
                 with self.attached(child, pid, capture, kernels):
-                    rounds.traced.append(step_ns())
-                rounds.afterwards.append(step_ns())
+                    rounds.traced.append(ratio())
+                rounds.afterwards.append(ratio())
         # Not between rounds, where the pause would let the GPU's clocks fall.
         for trace in map(self.tracer.read, captures):
             rounds.lost_events += trace.lost_events + trace.dropped_gpu_records

@@ -86,6 +86,9 @@ class Tracer:
     def report(self, capture: Path) -> str:
         return output_of([self.binary, "report", capture])
 
+    def summary(self, capture: Path) -> Any:
+        return json.loads(output_of([self.binary, "report", "--json", capture]))
+
     def export(self, capture: Path, output: Path) -> None:
         output_of([self.binary, "export", capture, "-f", "-o", output])
 
