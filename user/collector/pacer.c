@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 
-/* The rest of the budget is for stacks and thread states, and for error in the cost of a probe. */
-#define PROBES_SHARE 0.6
+/* The rest of the budget is for stacks and thread states. */
+#define PROBES_SHARE (0.85 / COLD_COST_RATIO)
 /* A window spends what this long has earned. The first has to borrow, so it gets a third. */
 #define SAVING_NS (4 * SECOND)
 #define LOOK_MIN_NS MILLISECOND

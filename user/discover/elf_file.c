@@ -11,7 +11,7 @@
 #include "discover/probe_site.h"
 
 #define BLOCK_SIZE 65536
-#define SEARCHED_NAME_MAX 128
+#define SEARCHED_NAME_MAX 64
 #define LISTED_NAME_MAX 16384
 #define NAME_SIZE_MAX 65536
 #define TABLE_SIZE_MAX (2ULL << 30)
@@ -249,34 +249,57 @@ static int elf_each_function(const struct elf_file *file, const struct symbol_ta
 
 struct search_state {
 	const struct elf_search *search;
-	struct table matches; /* offset of a name -> uint32_t */
+	struct table matches;	     /* offset of a name -> uint32_t */
+	bool begins_prefix[1 << 16]; /* by two bytes */
 };
 
-/* The linker stores a name as the tail of a longer one where it can, so look everywhere. */
-static int search_block(struct search_state *state, const char *prefix, const char *block,
-			size_t size, size_t done)
+static uint16_t pair_at(const char *text)
+{
+	uint16_t pair;
+
+	memcpy(&pair, text, sizeof(pair));
+	return pair;
+}
+
+static int name_consider(struct search_state *state, const char *name, size_t offset)
 {
 	const struct elf_search *search = state->search;
-	const size_t prefix_length = strlen(prefix);
-	const char *const end = block + size;
+	const char *const *prefix = search->prefixes;
+	uint32_t match, *kept;
 
-	for (const char *name = block;
-	     (name = memmem(name, end - name, prefix, prefix_length)) && name < block + BLOCK_SIZE;
-	     name++) {
-		uint32_t match = 0, *kept;
-
-		if (memchr(name, 0, MIN(end - name, SEARCHED_NAME_MAX)))
-			match = search->match(name, search->context);
-		if (!match)
-			continue;
-		if (state->matches.count >= MATCHES_MAX)
-			return -EFBIG;
-		kept = table_get_or_new(&state->matches, done + (name - block), sizeof(*kept));
-		if (!kept)
-			return -ENOMEM;
-		*kept = match;
-	}
+	while (*prefix && strncmp(name, *prefix, strlen(*prefix)) != 0)
+		prefix++;
+	match = *prefix ? search->match(name, search->context) : 0;
+	if (!match)
+		return 0;
+	if (state->matches.count >= MATCHES_MAX)
+		return -EFBIG;
+	kept = table_get_or_new(&state->matches, offset, sizeof(*kept));
+	if (!kept)
+		return -ENOMEM;
+	*kept = match;
 	return 0;
+}
+
+/*
+ * The linker stores a name as the tail of a longer one where it can, so look at the end of each.
+ * PyTorch has over 100 MB of names, nearly all far longer than any that we want.
+ */
+static int search_block(struct search_state *state, const char *block, size_t size, size_t done)
+{
+	const char *end;
+	int error = 0;
+
+	for (size_t at = 0; at < size && (end = memchr(block + at, 0, size - at));
+	     at = end - block + 1) {
+		const size_t length = end - (block + at);
+
+		at += length - MIN(length, SEARCHED_NAME_MAX - 1);
+		for (; !error && block + at < end && at < BLOCK_SIZE; at++)
+			if (state->begins_prefix[pair_at(block + at)])
+				error = name_consider(state, block + at, done + at);
+	}
+	return error;
 }
 
 static int search_strings(const struct symbol_table *table, struct search_state *state)
@@ -288,10 +311,8 @@ static int search_strings(const struct symbol_table *table, struct search_state 
 	for (size_t done = 0; !error && done < strings->sh_size; done += BLOCK_SIZE) {
 		const size_t size = MIN(strings->sh_size - done, sizeof(block));
 
-		error = elf_read(table->descriptor, block, size, strings->sh_offset + done);
-		for (const char *const *prefix = state->search->prefixes; !error && *prefix;
-		     prefix++)
-			error = search_block(state, *prefix, block, size, done);
+		error = elf_read(table->descriptor, block, size, strings->sh_offset + done) ?:
+				search_block(state, block, size, done);
 	}
 	return error;
 }
@@ -306,11 +327,12 @@ static int search_visit(uint32_t name, const struct elf_function *function, void
 
 int elf_file_search(struct elf_file *file, const struct elf_search *search)
 {
+	struct search_state state = { .search = search };
 	int error = 0;
 
+	for (const char *const *prefix = search->prefixes; *prefix; prefix++)
+		state.begins_prefix[pair_at(*prefix)] = true;
 	for (size_t i = 0; !error && i < file->table_count; i++) {
-		struct search_state state = { .search = search };
-
 		error = search_strings(&file->tables[i], &state);
 		if (!error && state.matches.count)
 			error = elf_each_function(file, &file->tables[i], search_visit, &state);

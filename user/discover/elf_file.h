@@ -13,8 +13,9 @@ struct elf_function {
 	uint64_t size;
 };
 
+/* A wanted name is under 64 bytes long, and begins with one of @prefixes, which NULL ends. */
 struct elf_search {
-	const char *const *prefixes; /* every wanted name has one of these; NULL ends them */
+	const char *const *prefixes; /* of two bytes or more */
 	/* What to pass to @found for this name, or 0 if it is not wanted. */
 	uint32_t (*match)(const char *name, void *context);
 	int (*found)(uint32_t match, const struct elf_function *function, void *context);
