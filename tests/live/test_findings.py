@@ -65,8 +65,9 @@ def planted(title, function, source, scene):
     return Finding(title, function, str(PROGRAMS / source), line)
 
 
-def record(session, simulator, command, options):
-    environment = (with_cupti(simulator) if options else simulator).environment() | PACKAGES
+def record(session, simulator, command, options, **settings):
+    simulator = with_cupti(simulator) if options else simulator
+    environment = simulator.environment(**settings) | PACKAGES
     # A real GPU in this machine would be taken for the workload's.
     options = [*options, "--counters=-nvml"]
     return session.launch([*FAVOURED, *command], *options, env=environment, output="t.bgt").wait()
@@ -95,6 +96,12 @@ def test_the_planted_fault_comes_first_with_its_line(session, simulator, scene, 
         assert not re.search("--kernels|does not cover", report), report
         figures = re.search(r"GPU idle: (.*) \((.*) of (.*)\), by CUPTI", report).groups()
         assert "idle {} ({}) of {}".format(*figures) in report
+
+
+def test_a_wait_is_blamed_though_cuptis_clock_runs_ahead(session, simulator):
+    command = [simulator.build("idle_scenes.c", "-g"), "sync", "faulty"]
+    report = record(session, simulator, command, ["--kernels"], cupti_skew_ns=60_000).stdout
+    assert findings(report)[:1] == [planted(*SCENES["sync"], "idle_scenes.c", "sync")], report
 
 
 @SOURCES

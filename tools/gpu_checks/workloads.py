@@ -41,7 +41,10 @@ def workloads(kit: Path) -> list[Workload]:
         Workload("nvcc", [kit / "kernels-shared"], "CUPTI", runs_simulated=True),
         Workload("nvcc-stripped", [kit / "kernels-stripped"], "CUPTI"),
         Workload("cublas", [kit / "gemm"], "CUPTI"),
-        Workload("pytorch", [sys.executable, PROGRAMS / "train_step.py"], "torch.profiler"),
+        Workload("pytorch", [sys.executable, PROGRAMS / "train_step.py", 16], "torch.profiler"),
+        Workload(
+            "pytorch-large", [sys.executable, PROGRAMS / "train_step.py", 1024], "torch.profiler"
+        ),
     ]
 
 

@@ -199,10 +199,6 @@ struct marker {
 };
 
 /* What the probes took from the thread, by the costs that were measured. */
-/* These costs are with warm caches. In a step of PyTorch on an H100, a call cost this many times
- * more. */
-#define COLD_COST_RATIO 2.5
-
 static inline uint64_t call_cost(const struct capture_info *info, const struct call *call)
 {
 	return info->call_cost_ns + (uint64_t)call->inner_calls * info->inner_cost_ns;

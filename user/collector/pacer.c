@@ -8,6 +8,8 @@
 
 #include "base/clock.h"
 
+/* A probe's cost is measured with warm caches. In a step of PyTorch it is this many times more. */
+#define COLD_COST_RATIO 2.5
 /* The rest of the budget is for stacks and thread states. */
 #define PROBES_SHARE (0.85 / COLD_COST_RATIO)
 /* A window spends what this long has earned. The first has to borrow, so it gets a third. */

@@ -162,10 +162,10 @@ static void overhead_write(FILE *out, const struct summary *summary,
 	const int64_t from_ns = MAX(summary->survey.from_ns, process->process.attached_ns);
 
 	fprintf(out,
-		"  Estimated overhead: %s, %.2f%% of the traced time (%s an event); up to %.1fx that in a large program\n",
+		"  Estimated overhead: %s, %.2f%% of the traced time (%s an event); in a large program, a few times that\n",
 		text_duration(nanos).text,
 		100 * nanos / (double)MAX(summary->survey.to_ns - from_ns, 1),
-		text_duration(nanos / (double)process_event_count(process)).text, COLD_COST_RATIO);
+		text_duration(nanos / (double)process_event_count(process)).text);
 }
 
 static void caveats_write(const struct report *report, const struct summary *summary,

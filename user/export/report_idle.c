@@ -158,7 +158,7 @@ void report_idle(struct report *report, const struct process_summary *process)
 	fputs("\n  Pauses in submitting: ", report->out);
 	share_write(report->out, "", idle->quiet_ns, idle->looked_ns);
 	fputs(idle->covered_ns ? ", where CUPTI does not cover\n" :
-				 "; only --kernels shows if the GPU ran dry\n",
+				 "; only --kernels shows when the GPU ran dry\n",
 	      report->out);
 	spots_write(report, process, &idle->quiet_spots, idle->quiet_ns);
 }

@@ -127,6 +127,18 @@ static void captured_work_runs_only_in_a_replay(void)
 	EXPECT(!runs_soon(NULL) && cudaEventQuery(start) == cudaErrorNotReady);
 }
 
+static void a_launch_waits_while_the_queue_is_full(void)
+{
+	OK(launch(blocking, HOUR));
+	for (int i = 0; i < 1000; i++)
+		OK(launch(blocking, 1));
+	OK(launch(non_blocking, 100 * MILLISECOND));
+	OK(cudaEventRecord(start, non_blocking));
+	for (int i = 0; i < 1100; i++)
+		OK(launch(non_blocking, 1));
+	OK(cudaEventQuery(start));
+}
+
 #define RULE(name)                       \
 	if (strcmp(argv[1], #name) == 0) \
 	return name(), 0
@@ -147,5 +159,6 @@ int main(int argc, char **argv)
 	RULE(some_synchronous_copies_do_not_wait);
 	RULE(handles_are_reused);
 	RULE(captured_work_runs_only_in_a_replay);
+	RULE(a_launch_waits_while_the_queue_is_full);
 	errx(2, "no such rule");
 }

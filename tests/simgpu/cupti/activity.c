@@ -36,7 +36,7 @@ static struct activity_state {
 	int enabled_count;
 	struct buffer *buffers;
 	size_t dropped;
-	long drop_every, seen;
+	long drop_every, seen, skew_ns;
 } state;
 
 static int64_t read_clock(clockid_t clock)
@@ -130,7 +130,7 @@ static void deliver(bool only_full, bool forced)
 	pthread_mutex_unlock(&lock);
 
 	while ((buffer = ready)) {
-		const int64_t offset = clock_offset(client.clock);
+		const int64_t offset = clock_offset(client.clock) + client.skew_ns;
 		CUpti_Activity *record = NULL;
 
 		while (!cuptiActivityGetNextRecord(buffer->bytes, buffer->used, &record))
@@ -171,6 +171,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 	state.request = request;
 	state.complete = complete;
 	state.drop_every = setting("SIMGPU_CUPTI_DROP_EVERY", 0);
+	state.skew_ns = setting("SIMGPU_CUPTI_SKEW_NS", 0);
 	pthread_mutex_unlock(&lock);
 	pthread_once(&once, start_worker);
 	return CUPTI_SUCCESS;

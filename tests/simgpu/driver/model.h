@@ -77,11 +77,17 @@ struct CUctx_st {
 CUresult context_current(CUcontext *context);
 void context_wait(CUcontext context, int64_t until);
 
+/* A stream holds 1,024 operations, as an H100's does, and makes room for them in lots. */
+#define QUEUE_LOTS 16
+#define QUEUE_LOT_SIZE 64
+
 struct CUstream_st {
 	unsigned int id;
 	CUcontext context;
 	bool blocking;
 	int64_t tail;
+	uint64_t submitted;
+	int64_t lot_starts[QUEUE_LOTS];
 	CUgraph capture;
 	int lane;
 };

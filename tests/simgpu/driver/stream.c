@@ -91,6 +91,16 @@ void stream_log_work(CUstream stream, const struct work *work, int64_t start, bo
 		stream->id, caller.now, start, start + work->duration);
 }
 
+static void queue_make_room(CUstream stream, int64_t start)
+{
+	int64_t *oldest = &stream->lot_starts[stream->submitted / QUEUE_LOT_SIZE % QUEUE_LOTS];
+
+	if (stream->submitted++ % QUEUE_LOT_SIZE)
+		return;
+	context_wait(stream->context, *oldest);
+	*oldest = start;
+}
+
 void stream_submit(CUstream stream, struct work work)
 {
 	int64_t start = stream_next_start(stream);
@@ -99,6 +109,7 @@ void stream_submit(CUstream stream, struct work work)
 		capture_work(stream, work);
 		return;
 	}
+	queue_make_room(stream, start);
 	stream_log_work(stream, &work, start, false);
 	stream_busy_until(stream, start + work.duration);
 }

@@ -1,4 +1,4 @@
-"""The PyTorch workload: a small transformer's training step. serve.h describes the requests."""
+"""train_step.py BATCH: a small transformer's training step. serve.h describes the requests."""
 
 import json
 import os
@@ -8,11 +8,11 @@ from pathlib import Path
 
 import torch
 
-BATCH, LENGTH, WIDTH = 16, 128, 256
+LENGTH, WIDTH = 128, 256
 
 
 class Training:
-    def __init__(self) -> None:
+    def __init__(self, batch: int) -> None:
         layer = torch.nn.TransformerEncoderLayer(WIDTH, nhead=4, batch_first=True)
         # The convolution brings in cuDNN beside cuBLAS and PyTorch's own kernels.
         self.model = torch.nn.Sequential(
@@ -20,7 +20,7 @@ class Training:
             torch.nn.TransformerEncoder(layer, num_layers=2),
         ).cuda()
         self.optimizer = torch.optim.AdamW(self.model.parameters())
-        self.batch = torch.randn(BATCH, LENGTH, WIDTH).pin_memory()
+        self.batch = torch.randn(batch, LENGTH, WIDTH).pin_memory()
         self.started = torch.cuda.Event(enable_timing=True)
         self.stopped = torch.cuda.Event(enable_timing=True)
 
@@ -66,7 +66,7 @@ def main() -> None:
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
-    training = Training()
+    training = Training(int(sys.argv[1]))
     training.run(5)
     print(json.dumps({"pid": os.getpid()}), file=answers)
     for line in sys.stdin:
