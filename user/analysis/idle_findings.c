@@ -177,8 +177,10 @@ static bool find_launch_bound(struct inquiry *inquiry, struct finding *finding)
 	else if (!inquiry_blame_pace(inquiry, finding, cost.nanos))
 		return false;
 	calls_cite(inquiry, finding, CAUSE_LAUNCH, "launches");
-	finding_explain(finding, " took the host %s each, and the kernels ended sooner than that.",
-			finding_time(cost.nanos / MAX(cost.count, 1)).text);
+	finding_explain(
+		finding,
+		" took the host %s each, with the code between them, and the kernels ended sooner than that.",
+		finding_time(cost.nanos / MAX(cost.count, 1)).text);
 	probes_cite(inquiry, finding, cost.count);
 	if (!is_known)
 		inquiry_cite_pace(inquiry, finding);
@@ -245,7 +247,7 @@ static int process_inquire(struct inquiry *inquiry, finding_list *findings)
 		    !inquiry->driver_idle_ns)
 			finding_explain(
 				&finding,
-				" This assumes that no work that we could not follow, such as from before the trace, was still running.");
+				" This assumes that no work that we could not follow, from before the trace or on another GPU, was still running.");
 		inquiry->error = inquiry->error ?: findings_offer(findings, &finding);
 	}
 	return inquiry->error;

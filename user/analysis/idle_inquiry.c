@@ -5,6 +5,7 @@
 #define LOST_NS_MIN (10 * MILLISECOND)
 #define POLL_FRAMES 16
 #define DRIVER_PERCENT 20
+#define SLOW_BYTES_PER_NS 5.0 /* as from pageable memory, or on a narrow bus */
 
 /* Polls are not traced by default, and a wait that follows them finds the GPU finished. */
 static bool is_poll(const struct stack *stack)
@@ -16,17 +17,15 @@ static bool is_poll(const struct stack *stack)
 	return false;
 }
 
-/* The driver counts kernels alone, so the time that copies may have taken is left out. */
-static int64_t driver_idle_find(const struct inquiry *inquiry)
+/* The driver counts kernels alone, so copies may fill what it calls idle. */
+static double driver_share_beyond_copies(const struct inquiry *inquiry, double bytes_per_ns)
 {
-	const struct process_summary *process = inquiry->process;
-	const double copied = (double)process->copies[DIRECTION_HTOD].bytes +
-			      (double)process->copies[DIRECTION_DTOH].bytes;
-	const double share = inquiry->idle->driver_share -
-			     copied / BUS_BYTES_PER_NS / (double)MAX(inquiry->idle->looked_ns, 1);
+	const struct copy_total *copies = inquiry->process->copies;
+	const double bytes =
+		(double)copies[DIRECTION_HTOD].bytes + (double)copies[DIRECTION_DTOH].bytes;
 
-	return 100 * share >= DRIVER_PERCENT ? (int64_t)(share * (double)inquiry->idle->steady_ns) :
-					       0;
+	return inquiry->idle->driver_share -
+	       bytes / bytes_per_ns / (double)MAX(inquiry->idle->looked_ns, 1);
 }
 
 void inquiry_begin(struct inquiry *inquiry)
@@ -53,8 +52,11 @@ void inquiry_begin(struct inquiry *inquiry)
 		return;
 	inquiry->drains_are_quick =
 		drains && 2 * (now->quick_drains - first->quick_drains) >= drains;
-	if (idle->options.info->groups & GROUP_SYNC)
-		inquiry->driver_idle_ns = driver_idle_find(inquiry);
+	if ((idle->options.info->groups & GROUP_SYNC) &&
+	    100 * driver_share_beyond_copies(inquiry, SLOW_BYTES_PER_NS) >= DRIVER_PERCENT)
+		inquiry->driver_idle_ns =
+			(int64_t)(driver_share_beyond_copies(inquiry, BUS_BYTES_PER_NS) *
+				  (double)idle->steady_ns);
 }
 
 bool inquiry_reaches(const struct inquiry *inquiry, int64_t nanos, int percent)

@@ -4,6 +4,10 @@
 #include "analysis/idle_inquiry.h"
 #include "analysis/own_frame.h"
 
+#define FEEDER_REMEDY                                                                             \
+	"Make this code faster, or let it run while the GPU works: prepare the next step before " \
+	"waiting for this one, or in another thread or process."
+
 /* The time in host code that is the feeding thread's own, or that of one kind of supplier. */
 struct share {
 	struct hot_spot largest;
@@ -29,8 +33,10 @@ static void feeder_cite(struct finding *finding, const struct hot_spot *spot)
 {
 	const enum run_state state = spot->row ? spot->row->situation.state : STATE_RUNNING;
 
-	finding->remedy = "Make this code faster, or let it run while the GPU works: prepare the "
-			  "next step before waiting for this one, or in another thread or process.";
+	finding->remedy =
+		state == STATE_ASLEEP ? FEEDER_REMEDY
+			" If it waits there for requests or for its next frame, the job merely has no work." :
+					FEEDER_REMEDY;
 	finding_set_place(finding, spot);
 	if (spot->row)
 		finding_explain(finding, " For %s it was in %s%s.", finding_time(spot->nanos).text,

@@ -18,6 +18,7 @@ struct flame {
 	int64_t looked_ns;
 	bool is_proven; /* some of the idle time is, or else presumed, and not measured */
 	bool is_presumed;
+	bool has_pauses;
 };
 
 static bool has_pid(const struct process_summary *process, uint32_t pid)
@@ -56,6 +57,7 @@ static int process_add(struct flame *flame, const struct process_summary *proces
 	time_add(&flame->looked_ns, process->idle.looked_ns);
 	flame->is_proven |= process->idle.proven_ns > 0;
 	flame->is_presumed |= process->idle.presumed_ns > 0;
+	flame->has_pauses |= flame_takes_pauses(&process->idle);
 	return flame_tree_add(&flame->tree, process, request->is_idle);
 }
 
@@ -81,6 +83,17 @@ static void folded_write(FILE *out, const struct flame_node *nodes, uint32_t ind
 	}
 }
 
+static const char *idle_caveat(const struct flame *flame)
+{
+	if (flame->has_pauses)
+		return "In a pause it may have been busy with earlier work.";
+	if (flame->is_presumed)
+		return "Only the time after waits, and not all of that is proven.";
+	if (flame->is_proven || !flame->tree.nodes.items[0].total_ns)
+		return "A lower bound: where CUPTI does not cover, only proven idle time counts.";
+	return "By CUPTI.";
+}
+
 static void svg_write(FILE *out, const struct flame *flame, bool is_idle)
 {
 	const double total_ns = (double)flame->tree.nodes.items[0].total_ns;
@@ -89,17 +102,13 @@ static void svg_write(FILE *out, const struct flame *flame, bool is_idle)
 	snprintf(whose, sizeof(whose), "%s process%s", text_count(flame->processes).text,
 		 flame->processes == 1 ? "" : "es");
 	if (is_idle) {
-		snprintf(title, sizeof(title), "While the GPU was idle: %s of %s",
+		snprintf(title, sizeof(title), "While the GPU was idle%s: %s of %s",
+			 flame->has_pauses ? ", or was given nothing" : "",
 			 text_duration(total_ns).text,
 			 text_duration((double)flame->looked_ns).text);
-		snprintf(
-			caption, sizeof(caption),
-			"What the threads that feed it were doing, in %s. %s", whose,
-			flame->is_presumed ?
-				"Not all of it is proven: work that we did not see may have been running." :
-			flame->is_proven || total_ns == 0 ?
-				"A lower bound: where CUPTI does not cover, only proven idle time counts." :
-				"By CUPTI.");
+		snprintf(caption, sizeof(caption),
+			 "What the threads that feed it were doing, in %s. %s", whose,
+			 idle_caveat(flame));
 	} else {
 		snprintf(title, sizeof(title), "CPU time: about %s", text_duration(total_ns).text);
 		snprintf(caption, sizeof(caption), "From %s samples of %s.",

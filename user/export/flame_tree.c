@@ -149,20 +149,30 @@ static int root_add(struct flame_tree *tree)
 	return tree->nodes.count ? 0 : vector_push(&tree->nodes, (struct flame_node){});
 }
 
+/* The rows go beneath @mark, unless that is NULL. */
+static void rows_add(struct descent *descent, const struct process_summary *process,
+		     const struct blame_table *table, const char *mark)
+{
+	vector_for_each(row, &table->rows) {
+		if (descent->error || !row->nanos)
+			continue;
+		descent->node = 0;
+		descend_mark(descent, FLAME_PROCESS,
+			     process->process.name[0] ? process->process.name : "process");
+		if (mark)
+			descend_mark(descent, FLAME_STATE, mark);
+		descend_row(descent, process, row, table != &process->cpu.stacks);
+		time_add(&descent->tree->nodes.items[descent->node].self_ns, row->nanos);
+	}
+}
+
 int flame_tree_add(struct flame_tree *tree, const struct process_summary *process, bool is_idle)
 {
-	const struct blame_table *table = is_idle ? &process->idle.blame : &process->cpu.stacks;
 	struct descent descent = { .tree = tree, .error = root_add(tree) };
 
-	vector_for_each(row, &table->rows) {
-		if (descent.error || !row->nanos)
-			continue;
-		descent.node = 0;
-		descend_mark(&descent, FLAME_PROCESS,
-			     process->process.name[0] ? process->process.name : "process");
-		descend_row(&descent, process, row, is_idle);
-		time_add(&tree->nodes.items[descent.node].self_ns, row->nanos);
-	}
+	rows_add(&descent, process, is_idle ? &process->idle.blame : &process->cpu.stacks, NULL);
+	if (is_idle && flame_takes_pauses(&process->idle))
+		rows_add(&descent, process, &process->idle.quiet, "pause in submitting");
 	return descent.error;
 }
 

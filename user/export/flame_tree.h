@@ -42,6 +42,12 @@ struct flame_tree {
 
 void flame_tree_clear(struct flame_tree *tree);
 
+/* They are all that there is to show of a job that seldom waits for its GPU. */
+static inline bool flame_takes_pauses(const struct idle_times *idle)
+{
+	return !idle->covered_ns && idle->quiet_ns > idle_times_total(idle);
+}
+
 /* Adds the CPU time of @process, or its idle time. */
 int flame_tree_add(struct flame_tree *tree, const struct process_summary *process, bool is_idle);
 /* Links the nodes and adds up their totals. Afterwards there is a root. */

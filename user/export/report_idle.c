@@ -121,14 +121,14 @@ static void bound_heading_write(FILE *out, const struct idle_times *idle)
 	fputs("\n  GPU idle: ", out);
 	share_write(out, bound, idle_times_total(idle), idle->looked_ns);
 	fputs(idle->presumed_ns ?
-		      ", counting only the time when all work that we saw had finished\n" :
+		      ", after waits alone; that between kernels is not seen\n" :
 		      ", a lower bound from synchronisations; --kernels finds the rest\n",
 	      out);
 	steady_write(out, idle, bound);
 	if (idle->presumed_ns)
 		fprintf(out,
-			"  Not proven, %s: work that we could not follow, such as from before the trace,\n"
-			"  may have been running. --kernels measures all idle time.\n",
+			"  Not proven, %s: work that we could not follow, from before the trace or on\n"
+			"  another GPU, may have been running. --kernels measures all idle time.\n",
 			text_duration((double)idle->presumed_ns).text);
 }
 

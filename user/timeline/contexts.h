@@ -43,6 +43,8 @@ struct contexts {
 	struct table by_device;
 	struct table by_handle;
 	struct table threads;
+	uint64_t listed_device; /* a hash of the first on which the driver lists the process */
+	bool is_listed_twice;
 	int64_t unseen_from_ns;	  /* the start of the first gap, or NOT_OPEN */
 	int64_t choices_known_ns; /* a thread born since is on device 0 until we see it move */
 };

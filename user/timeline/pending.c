@@ -109,13 +109,17 @@ static int prove(struct streams *streams, uint32_t node, const struct call *call
 
 int pending_prove(struct streams *streams, uint32_t node, const struct call *call)
 {
-	const struct node *target = node == NO_NODE ? NULL : &streams->order.nodes.items[node];
+	const bool is_of_event = call_has(call, FIELD_EVENT);
+	const struct node *target;
+	int error = 0;
 
-	if (!target || !target->stream || target->stream->pending.track.kind != TRACK_LEGACY_STREAM)
-		return prove(streams, node, call, true);
-	return presume_strays_done(streams, target->stream, call,
-				   call_has(call, FIELD_EVENT) || call->kind->op == OP_EVENT_ELAPSED ? target->call.start_ns : call->start_ns) ?:
-		       prove(streams, node, call, true);
+	if (node == NO_NODE)
+		return 0;
+	target = &streams->order.nodes.items[node];
+	if (target->stream && target->stream->pending.track.kind == TRACK_LEGACY_STREAM)
+		error = presume_strays_done(streams, target->stream, call,
+					    is_of_event ? target->call.start_ns : call->start_ns);
+	return error ?: prove(streams, node, call, true);
 }
 
 int pending_prove_context(struct streams *streams, struct context *context, const struct call *call)

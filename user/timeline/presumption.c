@@ -1,5 +1,9 @@
 #include "timeline/presumption.h"
 
+#include <string.h>
+
+#include "base/text.h"
+
 struct presumption {
 	struct streams *streams;
 	int64_t time_ns;
@@ -18,9 +22,21 @@ static int node_presumed(const struct node *node, void *context)
 	return 0;
 }
 
+void presumption_observe(struct contexts *contexts, const struct reading *reading)
+{
+	uint64_t device;
+
+	if (reading->is_missing || strcmp(reading->counter->source, "nvml") != 0)
+		return;
+	device = text_hash(reading->counter->device, 0);
+	contexts->listed_device = contexts->listed_device ?: device;
+	contexts->is_listed_twice |= device != contexts->listed_device;
+}
+
 static bool has_several_contexts(const struct contexts *contexts)
 {
-	return contexts->by_device.count > 1 || contexts->by_handle.count > 1;
+	return contexts->by_device.count > 1 || contexts->by_handle.count > 1 ||
+	       contexts->is_listed_twice;
 }
 
 int presume_strays_done(struct streams *streams, struct stream *legacy, const struct call *call,

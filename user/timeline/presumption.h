@@ -7,6 +7,9 @@
 
 #include "timeline/streams.h"
 
+/* Takes a reading of the process, which may show that it has several GPUs. */
+void presumption_observe(struct contexts *contexts, const struct reading *reading);
+
 /*
  * @call is about to prove done what @legacy was given by @until_ns. @legacy is NULL for a context
  * that has not used that stream.

@@ -6,6 +6,7 @@
 #include "capture/reader.h"
 #include "timeline/gpu_slices.h"
 #include "timeline/pending.h"
+#include "timeline/presumption.h"
 #include "timeline/timers.h"
 
 /* Nodes that are solved together, shared out among the processes. */
@@ -355,8 +356,10 @@ static int model_observe(struct timeline *timeline, struct process_model *model,
 	case ITEM_COVERAGE:
 	case ITEM_SAMPLE:
 	case ITEM_STATE:
-	case ITEM_READING:
 	case ITEM_NCCL:
+		return 0;
+	case ITEM_READING:
+		presumption_observe(&model->streams.contexts, &item->reading);
 		return 0;
 	case ITEM_CALL:
 		if (sink->call)

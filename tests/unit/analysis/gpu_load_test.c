@@ -64,7 +64,7 @@ static void time_that_copies_may_fill_is_not_idle(void **state)
 	struct job job;
 
 	job_begin(&job);
-	run(&job, STEPS, &(struct gpus){ 1, { 40 }, 0 }, 1500 << 20);
+	run(&job, STEPS, &(struct gpus){ 1, { 40 }, 0 }, 250 << 20);
 	job_assert_no_finding(&job);
 }
 

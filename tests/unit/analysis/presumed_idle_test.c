@@ -60,15 +60,21 @@ static void work_from_before_a_thread_named_its_device_hides_no_idle_time(void *
 
 static void nothing_is_presumed_of_a_process_that_uses_two_devices(void **state)
 {
-	struct job job;
-	struct stack *load = attach(&job);
+	for (int by_driver = 0; by_driver < 2; by_driver++) {
+		struct job job;
+		struct stack *load = attach(&job);
 
-	job_call(&job, OP_DEVICE_SET, CALL_NS, 0);
-	job_call(&job, OP_DEVICE_SET, CALL_NS, 1);
-	train(&job, load, OP_STREAM_SYNC);
-	job_end(&job);
-	assert_int_equal(idle_times_total(&job_summary_of(&job, 0)->idle), 0);
-	job_clear(&job);
+		for (uint32_t gpu = 0; gpu < 2; gpu++) {
+			if (by_driver)
+				job_read_gpu(&job, gpu, 100, true);
+			else
+				job_call(&job, OP_DEVICE_SET, CALL_NS, gpu);
+		}
+		train(&job, load, OP_STREAM_SYNC);
+		job_end(&job);
+		assert_int_equal(idle_times_total(&job_summary_of(&job, 0)->idle), 0);
+		job_clear(&job);
+	}
 }
 
 static void a_thread_that_waits_for_its_own_work_is_presumed_done_only_once(void **state)
