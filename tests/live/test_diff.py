@@ -18,6 +18,7 @@ class Job:
     marks_frames, has_cupti, is_sampled = True, True, False
     jitter, warm_up_us, extra_phase_us, kernel = 0, 0, 0, "gemm"
     shortest_frame_us, slow_spell_us = 0, 0
+    stalls, stall_us = (), 100_000
 
     def __init__(self, **changes):
         vars(self).update(changes)
@@ -47,6 +48,8 @@ class Job:
     def _delay(self, frame):
         if not frame:
             return self.warm_up_us
+        if frame in self.stalls:
+            return self.stall_us
         return self.slow_spell_us if frame < self.frames // 3 else 0
 
     def write(self, stage, path):
@@ -111,9 +114,12 @@ def test_changes_are_per_frame_in_phases_calls_and_kernels(diff):
         {"processes": 3, "first_pid": 500},
         {"is_sampled": True},
         {"warm_up_us": 900_000},
+        {"stalls": [25]},
+        {"stalls": [19, 20]},
+        {"warm_up_us": 100_000, "stalls": [25]},
     ],
 )
-def test_length_pids_windows_and_warming_up_change_nothing(diff, changes):
+def test_length_pids_windows_and_one_offs_change_nothing(diff, changes):
     result = diff(Job(), Job(**changes), "--fail-over", "0")
     assert result["frame"]["change_percent"] == 0
     for row in rows(result).values():
@@ -146,6 +152,11 @@ def test_a_regression_fails_with_its_own_status(diff, changes, frame_fails, name
         ({"shortest_frame_us": 16_000}, {"shortest_frame_us": 16_000, "load_us": 4000}),
         ({"jitter": 0.9, "frames": 8}, {"jitter": 0.9, "frames": 8, "load_us": 2600}),
         ({}, {"frames": 90, "processes": 4, "slow_spell_us": 4000}),
+        ({}, {"stalls": [9, 17, 33]}),
+        (
+            {"frames": 178, "stalls": range(19, 178, 20)},
+            {"frames": 160, "stalls": range(19, 160, 20)},
+        ),
     ],
     ids=[
         "tiny row",
@@ -155,6 +166,8 @@ def test_a_regression_fails_with_its_own_status(diff, changes, frame_fails, name
         "time that only moved",
         "noise",
         "a spell",
+        "hiccups",
+        "a beat cut elsewhere",
     ],
 )
 def test_what_is_no_regression_passes(diff, old, new):
@@ -170,8 +183,32 @@ def test_a_row_that_clearly_grew_fails_though_the_frame_is_noisy(diff):
 
 def test_a_rare_stall_shows_in_the_time_left_out(diff):
     result = diff(Job(), Job(warm_up_us=300_000))
-    assert result["new"]["left_out_ns"] - result["old"]["left_out_ns"] == 3e8
-    assert "Frames left out: 316 ms (51% of the time), was 16.1 ms (5%)" in result["text"]
+    assert result["new"]["left_out_ns"] - result["old"]["left_out_ns"] == 308_039_000
+    assert "Frames left out: 308 ms (50% of the time), was 0 ns (0%)" in result["text"]
+
+
+@pytest.mark.parametrize("period", [10, 20, 70])
+def test_slow_frames_that_recur_count_though_warming_up_does_not(diff, period):
+    stalls = range(period, 201, period)
+    result = diff(Job(), Job(frames=201, stalls=stalls, warm_up_us=900_000))
+    growth = result["frame"]["new_ns"] - result["frame"]["old_ns"]
+    assert (result["new"]["frames_used"], growth) == (200, pytest.approx(len(stalls) * 1e8 / 200))
+
+
+def test_a_stall_that_recurs_fails(diff):
+    new = Job(frames=200, stalls=range(10, 200, 25))
+    assert failing(diff(Job(), new, "--fail-over", "10", status=REGRESSION)) == {"load"}
+
+
+def test_the_frames_that_refill_the_queue_go_with_their_stall(session, stage):
+    script = Script()
+    thread, now = script.process(1), 0
+    for length in [1000] * 10 + [8600, 600] + [100] * 8 + [1000] * 30 + [0]:
+        thread.marker("frame", "step", now)
+        now += length
+    capture = script.write(stage, session.folder / "c.bgt", now + 10)
+    result = json.loads(session.run("diff", capture, capture, "--json").stdout)
+    assert (result["frame"]["old_ns"], result["old"]["frames_used"]) == (1e6, 40)
 
 
 def test_a_phase_that_straddles_frames_is_shared_among_them(session, stage):
@@ -185,7 +222,7 @@ def test_a_phase_that_straddles_frames_is_shared_among_them(session, stage):
         thread.marker("pop", "", now)
     capture = script.write(stage, session.folder / "c.bgt", now)
     result = json.loads(session.run("diff", capture, capture, "--json").stdout)
-    assert (result["frame"]["old_ns"], result["old"]["frames_used"]) == (1e6, 38)
+    assert (result["frame"]["old_ns"], result["old"]["frames_used"]) == (1e6, 39)
     assert (rows(result)["step"]["old_ns"], rows(result)["step"]["old_count"]) == (1e6, 1)
 
 

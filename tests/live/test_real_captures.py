@@ -78,6 +78,15 @@ def test_a_finding_of_another_kind_or_at_another_line_fails_the_check(session):
         assert findings.fault_is_found(reports, report).status == "failed"
 
 
+@pytest.mark.parametrize(("new", "percent", "status"), [("item", 33, 3), ("never-waits", 0, 0)])
+def test_diff_counts_a_wait_that_comes_once_in_twenty_steps(session, new, percent, status):
+    captures = DATA / "logs-seldom.bgt", DATA / f"{new}.bgt"
+    result = session.run("diff", *captures, "--json", "--fail-over", "5", status=status)
+    frame = json.loads(result.stdout)["frame"]
+    assert frame["change_percent"] == pytest.approx(percent, abs=1)
+    assert frame["fails"] == bool(status)
+
+
 def test_the_overhead_is_a_share_of_the_time_since_the_attach(session):
     """Reading PyTorch's libraries took a sixth of this capture."""
     process = report_of(session, "item")["processes"][0]

@@ -65,6 +65,15 @@ static double error_of_stretches(const struct costs *costs, const double nanos[C
 	return error_of_mean(samples, sum, squares);
 }
 
+/*
+ * Single frames overstate the error where slow ones come at a steady beat, and the stretches are
+ * too few to be trusted alone when they show less.
+ */
+static double errors_combine(double of_frames, double of_stretches)
+{
+	return fmax(of_stretches, (of_frames + of_stretches) / 2);
+}
+
 /* @stretch_ns may be NULL. */
 static struct measure measure_of(const struct costs *costs, const struct cost_tally *tally,
 				 const double *stretch_ns)
@@ -80,7 +89,8 @@ static struct measure measure_of(const struct costs *costs, const struct cost_ta
 	measure.nanos = scale * tally->nanos / samples;
 	measure.error = scale * error_of_mean(samples, tally->nanos, tally->squares);
 	if (costs->series && stretch_ns)
-		measure.error = fmax(measure.error, error_of_stretches(costs, stretch_ns));
+		measure.error =
+			errors_combine(measure.error, error_of_stretches(costs, stretch_ns));
 	return measure;
 }
 

@@ -34,7 +34,7 @@ struct costs {
 	uint64_t processes;
 	uint64_t frames_seen; /* to end */
 	int64_t traced_ns;    /* over the processes, less their gaps; for frames, of those seen */
-	struct cost_tally frames;	       /* those that count: all but the slowest twentieth */
+	struct cost_tally frames;	       /* those that count: all but the one-offs */
 	double stretch_frames[COST_STRETCHES]; /* the same, by where in its run each came */
 	double stretch_ns[COST_STRETCHES];
 	struct table by_key; /* of struct cost */

@@ -68,7 +68,7 @@ static double left_out_ns(const struct costs *costs)
 	return costs->series ? MAX((double)costs->traced_ns - costs->frames.nanos, 0) : 0;
 }
 
-/* A stall that comes rarely shows only here. */
+/* A stall that comes once shows only here. */
 static void left_out_write(FILE *out, const struct comparison *comparison)
 {
 	const struct costs *old = comparison->costs[SIDE_OLD], *new = comparison->costs[SIDE_NEW];
