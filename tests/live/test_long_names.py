@@ -46,6 +46,24 @@ def test_diff_shortens_kernels_unless_asked_for_all(session, capture):
     assert KERNEL in session.run("diff", "--all", capture, capture).stdout
 
 
+@pytest.mark.parametrize(("depth", "are_whole"), [(3, False), (9, True)])
+def test_two_kernels_in_one_table_do_not_read_the_same(session, stage, depth, are_whole):
+    script = Script()
+    thread = script.process(10)
+    names = [
+        f"void at::reduce_kernel<{f'at::Op<{scalar}, unsigned int, 4, ' * depth}8{'>' * depth}>()"
+        for scalar in ("float", "c10::BFloat16")
+    ]
+    for number, name in enumerate([*names, KERNEL], 1):
+        thread.launch(name, 100 * number, 100 * number + 10, runs=(1000 * number, 1001 * number))
+    capture = script.write(stage, session.folder / "twins.bgt", 5000)
+    text = session.run("diff", capture, capture).stdout
+    shown = {line.split("  ")[-1] for line in text.splitlines() if "reduce_kernel" in line}
+    assert len(shown) == 2
+    assert (shown == set(names)) == are_whole
+    assert f"  {SHORT_KERNEL}\n" in text
+
+
 def test_view_shortens_a_kernel_to_its_room(session, capture):
     assert f" {SHORT_KERNEL}\n" in session.run("view", "--depth", "gpu-work", capture).stdout
 

@@ -80,7 +80,8 @@ static void left_out_write(FILE *out, const struct comparison *comparison)
 		100 * left_out_ns(old) / (double)MAX(old->traced_ns, 1));
 }
 
-static void row_write(struct report *report, const struct change *change)
+static void row_write(struct report *report, const struct change *change,
+		      const struct kernel_column *column)
 {
 	const struct measure *old = &change->sides[SIDE_OLD], *new = &change->sides[SIDE_NEW];
 	const char *name = change->name[0] ? change->name : "(no name)";
@@ -89,13 +90,32 @@ static void row_write(struct report *report, const struct change *change)
 		time_text(old->nanos).text, time_text(new->nanos).text, percent_text(change).text,
 		rate_text(old->count).text, rate_text(new->count).text);
 	if (change->kind == COST_KERNEL)
-		report_kernel_line(report, name);
+		report_kernel_line(report, name, column);
 	else
 		report_line(report, name, BRIEF_NAME_LENGTH);
 }
 
+/* @place counts from 1. */
+static bool row_shows(struct report *report, const struct change *change, size_t place)
+{
+	return report_rows(report, place, BRIEF_ROWS) == place || change->fails;
+}
+
+static struct kernel_column kernel_column_of(struct report *report,
+					     const struct comparison *comparison)
+{
+	struct kernel_column column = {};
+	size_t count = 0;
+
+	vector_for_each(change, &comparison->changes) {
+		if (change->kind == COST_KERNEL && row_shows(report, change, ++count))
+			report_kernel_add(report, &column, change->name);
+	}
+	return column;
+}
+
 static void table_write(struct report *report, const struct comparison *comparison,
-			enum cost_kind kind)
+			enum cost_kind kind, const struct kernel_column *column)
 {
 	const bool per_frame = comparison->is_per_frame;
 	size_t count = 0, shown = 0;
@@ -109,9 +129,9 @@ static void table_write(struct report *report, const struct comparison *comparis
 				per_frame ? "New time" : "New each", "Change",
 				per_frame ? "Old count" : "Old /s",
 				per_frame ? "New count" : "New /s", kind_names[kind]);
-		if (report_rows(report, count, BRIEF_ROWS) < count && !change->fails)
+		if (!row_shows(report, change, count))
 			continue;
-		row_write(report, change);
+		row_write(report, change, column);
 		shown++;
 	}
 	report_rest(report, count, shown);
@@ -177,6 +197,7 @@ int diff_write(FILE *out, const struct comparison *comparison, char *const paths
 	struct report report = { .out = out,
 				 .options = &(struct report_options){ .brief = !shows_all } };
 	const struct change *frame = &comparison->frame;
+	struct kernel_column column = kernel_column_of(&report, comparison);
 
 	for (int side = 0; side < SIDE_COUNT; side++)
 		side_write(&report, comparison, side, paths[side]);
@@ -191,7 +212,8 @@ int diff_write(FILE *out, const struct comparison *comparison, char *const paths
 		      out);
 	}
 	for (int kind = 0; kind < COST_KIND_COUNT; kind++)
-		table_write(&report, comparison, kind);
+		table_write(&report, comparison, kind, &column);
+	vector_free(&column.names);
 	fprintf(out, "\nA change with ~ is within the noise.%s\n",
 		report.shortened ? " --all shows every row in full." : "");
 	notes_write(out, comparison);

@@ -81,7 +81,10 @@ static void calls_write(struct report *report, const struct process_summary *pro
 static void kernels_write(struct report *report, const struct process_summary *process)
 {
 	const size_t shown = report_rows(report, process->kernels.count, BRIEF_ROWS);
+	struct kernel_column column = {};
 
+	for (size_t i = 0; i < shown; i++)
+		report_kernel_add(report, &column, process->kernels.items[i].kernel->text);
 	if (shown)
 		fprintf(report->out, "\n  %10s %11s %9s %9s  %s\n", "Launches", "Timed", "GPU time",
 			"Mean", "Kernel");
@@ -93,8 +96,9 @@ static void kernels_write(struct report *report, const struct process_summary *p
 			text_count(total->timed_launches).text,
 			timed > 0 ? text_duration(time).text : "-",
 			timed > 0 ? text_duration(time / timed).text : "-");
-		report_kernel_line(report, total->kernel->text);
+		report_kernel_line(report, total->kernel->text, &column);
 	}
+	vector_free(&column.names);
 	report_rest(report, process->kernels.count, shown);
 }
 

@@ -62,10 +62,18 @@ static void bounds_write(FILE *out, const struct gpu_times *times)
 			text_count(counts[BOUND_HOST]).text);
 }
 
+static const char *kernel_text(const struct kernel_times *times)
+{
+	return times->kernel ? times->kernel->text : UNNAMED_KERNEL;
+}
+
 static void kernels_write(struct report *report, const struct gpu_times *times)
 {
 	const size_t shown = report_rows(report, times->kernels.count, BRIEF_ROWS);
+	struct kernel_column column = {};
 
+	for (size_t i = 0; i < shown; i++)
+		report_kernel_add(report, &column, kernel_text(times->kernels.items[i]));
 	if (shown)
 		fprintf(report->out, "\n  %10s %11s %9s %9s  %s\n", "GPU time", "Count", "p50",
 			"p99", "Kernel");
@@ -77,8 +85,9 @@ static void kernels_write(struct report *report, const struct gpu_times *times)
 			text_count(kernel->times.durations.count).text,
 			text_duration((double)kernel->times.p50_ns).text,
 			text_duration((double)kernel->times.p99_ns).text);
-		report_kernel_line(report, kernel->kernel ? kernel->kernel->text : UNNAMED_KERNEL);
+		report_kernel_line(report, kernel_text(kernel), &column);
 	}
+	vector_free(&column.names);
 	report_rest(report, times->kernels.count, shown);
 }
 

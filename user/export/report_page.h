@@ -16,11 +16,18 @@ struct report {
 	int error;
 };
 
+/* The kernels that one table shows. It borrows the names; free the vector. */
+struct kernel_column {
+	VECTOR(const char *) names;
+};
+
 /* Any bytes, as text; a brief report cuts them after @most. The second ends the line too. */
 void report_text(struct report *report, const char *text, size_t most);
 void report_line(struct report *report, const char *text, size_t most);
-/* A kernel's name, and the end of the line. */
-void report_kernel_line(struct report *report, const char *name);
+void report_kernel_add(struct report *report, struct kernel_column *column, const char *name);
+/* A kernel's name, told apart from the others in @column, and the end of the line. */
+void report_kernel_line(struct report *report, const char *name,
+			const struct kernel_column *column);
 
 /* How many of @count rows to show, when a brief report has room for @most. */
 size_t report_rows(struct report *report, size_t count, size_t most);
