@@ -25,8 +25,16 @@
 struct pause_sum {
 	float logarithms; /* so that one long stall does not count for much */
 	float largest;	  /* which is left out besides */
+	float smallest;	  /* and so is this, as a thread's first call has no pause at all */
 	uint32_t count;
 };
+
+static float trimmed_mean(const struct pause_sum *sum)
+{
+	if (sum->count == 2)
+		return sum->smallest;
+	return (sum->logarithms - sum->largest - sum->smallest) / (sum->count - 2);
+}
 
 int level_find_pause(const struct level *level, struct matcher *matcher,
 		     const struct sequence *sequence, struct pause *pause)
@@ -54,6 +62,8 @@ int level_find_pause(const struct level *level, struct matcher *matcher,
 			logarithm = log2f(1.0F + tokens[places[i]].pause_ns);
 			sums[i].logarithms += logarithm;
 			sums[i].largest = MAX(sums[i].largest, logarithm);
+			sums[i].smallest =
+				sums[i].count ? MIN(sums[i].smallest, logarithm) : logarithm;
 			sums[i].count++;
 		}
 	}
@@ -62,7 +72,7 @@ int level_find_pause(const struct level *level, struct matcher *matcher,
 
 		if (sums[i].count < MAX(2, 2 * alike / 3))
 			continue;
-		mean = (sums[i].logarithms - sums[i].largest) / (sums[i].count - 1);
+		mean = trimmed_mean(&sums[i]);
 		total += mean;
 		counted++;
 		if (mean > longest) {
