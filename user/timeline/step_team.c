@@ -19,6 +19,11 @@ struct sequence team_select(const struct team *team, const struct sequence *all,
 		for (uint32_t member = 0; member < team->size; member++)
 			if (all->tokens[i].tid == team->tids[member])
 				room[part.count++] = all->tokens[i];
+	/* The host takes no pause while any of the team is at work or waits for the GPU. */
+	for (uint32_t i = 1; i < part.count; i++)
+		if (room[i].tid != room[i - 1].tid)
+			room[i].pause_ns = MIN(MAX(room[i].start_ns - room[i - 1].end_ns, 0),
+					       room[i].pause_ns);
 	return part;
 }
 
