@@ -136,6 +136,24 @@ static int compare_numbers(const void *a, const void *b)
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
+uint64_t level_period_ns(const struct level *level, const struct sequence *sequence)
+{
+	const uint32_t samples = MIN(level->anchors.count - 1, SAMPLES_MAX);
+	uint64_t periods[SAMPLES_MAX];
+	uint32_t count = 0;
+
+	for (uint32_t nth = 0; nth < samples; nth++) {
+		const uint32_t index = level_sample(level, nth, samples);
+		const struct token *first = sequence->tokens + level->anchors.items[index];
+		const uint32_t length = length_at(level, index);
+
+		if (is_near(length, level->length))
+			periods[count++] = MAX(first[length].start_ns - first->start_ns, 0);
+	}
+	qsort(periods, count, sizeof(*periods), compare_numbers);
+	return count ? periods[count / 2] : 0;
+}
+
 /* Takes a repetition of the median length among those that are about @usual long. */
 static bool choose_model(struct level *level, uint32_t usual, uint32_t samples)
 {

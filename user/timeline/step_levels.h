@@ -26,6 +26,8 @@ void levels_clear(struct levels *levels);
 
 /* The @nth of a series that spreads evenly, and in no rhythm, over the repetitions of @level. */
 uint32_t level_sample(const struct level *level, uint32_t nth, uint32_t samples);
+/* How long a repetition takes: the median of those about as long as the model. */
+uint64_t level_period_ns(const struct level *level, const struct sequence *sequence);
 /* Whether the tokens from anchor @index to the next are like the model. @places as for a match. */
 bool level_repeats_at(const struct level *level, struct matcher *matcher,
 		      const struct sequence *sequence, uint32_t index, uint32_t *places);

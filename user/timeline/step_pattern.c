@@ -7,6 +7,7 @@
 #define LAYERS_MAX 100
 #define NETWORK_KERNELS 20
 #define FEW_REPETITIONS 10
+#define SLIVER 0.25
 
 struct search {
 	struct matcher *matcher;
@@ -19,18 +20,21 @@ struct candidate {
 	const struct level *level;
 	uint32_t roles[ROLE_LIMIT];
 	struct pause pause;
+	uint64_t period_ns;
 };
 
 /* How the repetitions of one level lie in the model of a longer one. */
 struct nesting {
 	uint32_t first; /* of the inner anchors */
 	uint32_t count;
+	uint32_t whole;	  /* repetitions, from one anchor to the next */
 	uint32_t covered; /* tokens */
 };
 
 static int describe(struct search *search, const struct level *level, struct candidate *candidate)
 {
-	*candidate = (struct candidate){ .level = level };
+	*candidate = (struct candidate){ .level = level,
+					 .period_ns = level_period_ns(level, search->sequence) };
 	for (uint32_t i = 0; i < level->length; i++)
 		candidate->roles[token_role(&search->sequence->tokens[level->model + i])]++;
 	return level_find_pause(level, search->matcher, search->sequence, &candidate->pause);
@@ -72,6 +76,7 @@ static struct nesting nest(struct search *search, const struct level *inner,
 
 		/* The last of a run has no anchor after it, but is a repetition all the same. */
 		nesting.covered += repeats || in_run ? inner->length : 0;
+		nesting.whole += repeats;
 		in_run = repeats;
 	}
 	nesting.covered = MIN(nesting.covered, outer->length);
@@ -123,6 +128,17 @@ static uint32_t host_meetings(const struct candidate *candidate)
 	return candidate->roles[ROLE_UPLOAD] + candidate->roles[ROLE_WAIT];
 }
 
+/* Whether the inner repetitions take little of the time, and not by running ahead of the GPU. */
+static bool is_sliver(const struct candidate *inner, const struct candidate *outer,
+		      const struct nesting *nesting, uint32_t different)
+{
+	if (outer->roles[ROLE_WAIT] && !outer->roles[ROLE_UPLOAD] &&
+	    different >= NETWORK_KERNELS / 2)
+		return false;
+	return !inner->roles[ROLE_GRAPH] &&
+	       (double)inner->period_ns * nesting->count < SLIVER * (double)outer->period_ns;
+}
+
 /* Steps with an evaluation pass after them, or layers with a head? The order alone cannot say. */
 static bool inner_is_step(struct search *search, const struct candidate *inner,
 			  const struct candidate *outer, const struct nesting *nesting)
@@ -131,11 +147,18 @@ static bool inner_is_step(struct search *search, const struct candidate *inner,
 	const uint32_t different = count_different(search, inner->level);
 	const bool varies = count_varies(inner->level, outer->level);
 
+	/* An anchor that occurs twice in a step makes a level of the stretch between the two. */
+	if (nesting->whole < 2)
+		return false;
 	/* The inner model may happen to be the one repetition that lies across the outer's end. */
 	if (host_meetings(inner) &&
 	    4 * host_meetings(outer) >= 3 * nesting->count * host_meetings(inner))
 		return true;
-	if (inner->pause.usual_ns > outer->pause.usual_ns / 4)
+	if (!varies && is_sliver(inner, outer, nesting, different))
+		return false;
+	/* Layers pause too, so those that leave much of the outer over must pause about as long. */
+	if (inner->pause.usual_ns >
+	    outer->pause.usual_ns * (3 * added < outer->level->length ? 0.25 : 0.75))
 		return true;
 	if ((outer->roles[ROLE_UPLOAD] || outer->pause.usual_ns) && !varies)
 		return false;

@@ -20,20 +20,36 @@ static int clear(void **state)
 	return 0;
 }
 
-/* Letters are kernels; ^ uploads, . waits, G launches a graph, ! loses calls and _ pauses. */
+static uint32_t action_of(char letter)
+{
+	return letter == '^' ? UPLOAD :
+	       letter == '.' ? SYNC :
+	       letter == 'G' ? GRAPH :
+	       letter == '!' ? LOSS :
+			       KERNEL + (uint32_t)letter;
+}
+
+/*
+ * Letters are kernels; ^ uploads, . waits, G launches a graph and ! loses calls. _ pauses, a comma
+ * does so briefly, ~ makes the last call block for long, and | hands over to the other thread.
+ */
 static void act(const char *actions, int times)
 {
+	uint32_t thread = 0;
+
 	while (times--) {
 		for (const char *at = actions; *at; at++) {
-			if (*at == '_')
-				t->now_ns[0] += MILLISECOND;
-			else
-				trial_act(t, 0,
-					  *at == '^' ? UPLOAD :
-					  *at == '.' ? SYNC :
-					  *at == 'G' ? GRAPH :
-					  *at == '!' ? LOSS :
-						       KERNEL + (uint32_t)*at);
+			if (*at == '_' || *at == ',') {
+				t->now_ns[thread] += *at == '_' ? MILLISECOND : MILLISECOND / 3;
+			} else if (*at == '~') {
+				t->now_ns[thread] += 100 * MILLISECOND;
+				t->calls.items[t->calls.count - 1].end_ns = t->now_ns[thread];
+			} else if (*at == '|') {
+				t->now_ns[!thread] = t->now_ns[thread];
+				thread = !thread;
+			} else {
+				trial_act(t, thread, action_of(*at));
+			}
 		}
 	}
 }
@@ -60,6 +76,15 @@ static void assert_all_found(size_t memory, size_t settle_every)
 	trial_infer(t, memory, settle_every);
 	assert_int_equal(trial_count_mistakes(t), 0);
 	assert_int_equal(t->found.count, t->truth.count);
+}
+
+static void assert_all_found_from_any_start(size_t offsets)
+{
+	for (size_t offset = 0; offset < offsets; offset++) {
+		t->attach_ns = t->calls.items[offset].start_ns;
+		trial_infer(t, MEMORY, 0);
+		assert_int_equal(trial_count_mistakes(t), 0);
+	}
 }
 
 /* STEPS_SEED picks other programs than the usual ones. */
@@ -164,6 +189,42 @@ static void after_a_late_attach_the_pause_shows_where_a_step_begins(void **state
 	assert_int_equal(t->found.count, 18);
 }
 
+static void layers_that_pause_are_no_steps_wherever_the_trace_begins(void **state)
+{
+	run_steps(100, "_aaabcde|fghi,jklkm,jklkm,jklkm|n");
+	assert_all_found_from_any_start(60);
+}
+
+static void what_takes_a_sliver_of_the_time_is_no_step(void **state)
+{
+	run_layered_steps(100, "", ",ab", 8, ".~");
+	assert_all_found_from_any_start(40);
+}
+
+static void steps_that_run_ahead_of_the_gpu_are_no_sliver(void **state)
+{
+	for (int round = 0; round < 10; round++) {
+		run_steps(19, "_abcdefg|hijklmnopqrs|t");
+		run_steps(1, "_abcdefg|hijklmnopqrs|t.~");
+	}
+	run_steps(5, "_abcdefg|hijklmnopqrs|t");
+	assert_all_found_from_any_start(40);
+}
+
+static void kernels_that_come_twice_in_a_step_do_not_split_it(void **state)
+{
+	for (int steps = 20; steps < 200; steps++) {
+		trial_clear(t);
+		trial_begin(t, steps);
+		run_steps(steps, "_aaabmcd|efghimjmkimjmkmjmk|l.");
+		/* From between the two launches of i, to between them. */
+		t->attach_ns = t->calls.items[13].start_ns;
+		t->detach_ns = t->calls.items[t->calls.count - 13].end_ns;
+		trial_infer(t, MEMORY, 0);
+		assert_int_equal(trial_count_mistakes(t), 0);
+	}
+}
+
 static void no_step_spans_lost_calls(void **state)
 {
 	int64_t lost_ns;
@@ -219,6 +280,10 @@ int main(void)
 		TEST(the_layers_of_a_first_step_are_not_settled_as_steps),
 		TEST(an_evaluation_pass_lies_between_steps),
 		TEST(after_a_late_attach_the_pause_shows_where_a_step_begins),
+		TEST(layers_that_pause_are_no_steps_wherever_the_trace_begins),
+		TEST(what_takes_a_sliver_of_the_time_is_no_step),
+		TEST(steps_that_run_ahead_of_the_gpu_are_no_sliver),
+		TEST(kernels_that_come_twice_in_a_step_do_not_split_it),
 		TEST(no_step_spans_lost_calls),
 		TEST(settling_hands_on_all_but_the_last_steps),
 		TEST(a_long_run_passes_through_little_memory),
