@@ -92,3 +92,25 @@ def test_the_overhead_is_a_share_of_the_time_since_the_attach(session):
     process = report_of(session, "item")["processes"][0]
     share = 100 * process["estimated_overhead_ns"] / (process["to_ns"] - process["from_ns"])
     assert f"{share:.2f}% of the traced time" in session.run("report", DATA / "item.bgt").stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "median_ms"),
+    [
+        ("blocking-copy", 104, 24),
+        ("host-code", 71, 35),
+        ("item", 167, 15),
+        ("item-kernels", 165, 15),
+        ("late-rank", 62, 40),
+        ("logs-seldom", 222, 6.4),
+        ("never-waits", 222, 11.3),
+        ("power-limit", 195, 12.7),
+        ("pytorch-attached", 20, 13.5),
+        ("slow-loader", 93, 27),
+    ],
+)
+def test_the_inferred_steps_are_the_rounds_of_the_loop(session, name, count, median_ms):
+    steps = report_of(session, name)["processes"][0]["frames"][0]
+    assert steps["source"] == "inferred"
+    assert steps["count"] == pytest.approx(count, abs=1)
+    assert steps["p50_ns"] / 1e6 == pytest.approx(median_ms, rel=0.05)
