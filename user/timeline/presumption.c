@@ -46,7 +46,7 @@ int presume_strays_done(struct streams *streams, struct stream *legacy, const st
 	size_t left = 0;
 	int error = 0;
 
-	/* So does a thread that has a GPU to itself. */
+	/* A thread that waits for what was presumed done must have a GPU to itself. */
 	if (legacy && legacy->was_presumed && !legacy->is_busy && call_synchronises(call))
 		legacy->awaits_own_work = true;
 	if (has_several_contexts(&streams->contexts))
