@@ -24,6 +24,8 @@ STOP_PATIENCE_S = 5
 PACES = {"20,000 a second": PACED, "flat out": FLAT_OUT}
 BELOW_BPFTRACE = 10
 ABOVE_EMPTY_PROBES = 1.3
+# Or the simulated GPU's queue would fill, and set the pace.
+QUICK_KERNELS = {"SIMGPU_KERNEL_NS": "1"}
 
 # Kernel, grid, block, shared memory and stream. Three of them are on the stack, or packed in pairs.
 BPFTRACE_ARGUMENTS = {
@@ -122,7 +124,9 @@ def compare(bench: Bench, workload: Workload) -> tuple[dict[str, Comparison], li
     capture = bench.scratch / "overhead.bgt"
     copies = [bench.private(workload) for _ in range(4)]
     with ExitStack() as stack:
-        callers = [Caller(stack.enter_context(Child(copy.command()))) for copy in copies]
+        callers = [
+            Caller(stack.enter_context(Child(copy.command(), QUICK_KERNELS))) for copy in copies
+        ]
         _, floor, printed, recorded = callers
 
         product = stack.enter_context(bench.tracer.attached(recorded.pid, capture))
