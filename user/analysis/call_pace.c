@@ -19,12 +19,8 @@ void call_pace_clear(struct call_pace *pace)
 
 int call_pace_add_milestone(struct call_pace *pace, int64_t time_ns)
 {
-	struct milestone *const milestones = pace->milestones.items;
-
 	if (pace->milestones.count == MILESTONES_MAX) {
-		for (size_t i = 1; i < MILESTONES_MAX / 2; i++)
-			milestones[i] = milestones[2 * i];
-		pace->milestones.count = MILESTONES_MAX / 2;
+		vector_halve(&pace->milestones);
 		pace->halvings++;
 	}
 	pace->now.time_ns = MAX(pace->now.time_ns, time_ns);

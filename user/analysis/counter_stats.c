@@ -102,3 +102,18 @@ void counter_stats_finish(struct counter_stats *stats, int64_t begin_ns, int64_t
 	table_clear(&stats->places, NULL);
 	vector_sort(&stats->stats, stat_compare);
 }
+
+/* The table itself stands for several. */
+int hosts_note_device(struct table *hosts, const char *host, void *device)
+{
+	const void *known = table_get(hosts, host_key(host));
+
+	return table_put(hosts, host_key(host), known && known != device ? hosts : device);
+}
+
+void *hosts_only_device(const struct table *hosts, const char *host)
+{
+	void *known = table_get(hosts, host_key(host));
+
+	return known == hosts ? NULL : known;
+}

@@ -47,3 +47,8 @@ static inline uint64_t device_key(const struct counter *counter)
 {
 	return text_hash(counter->device, text_hash(counter->host, 0));
 }
+
+/* @hosts begins empty, and table_clear(hosts, NULL) frees it. A @device may be noted many times. */
+int hosts_note_device(struct table *hosts, const char *host, void *device);
+/* NULL if the host has none, or several. */
+void *hosts_only_device(const struct table *hosts, const char *host);

@@ -34,16 +34,12 @@ void gpu_loads_clear(struct gpu_loads *loads)
 
 static int load_add(struct load *load, const struct reading *reading)
 {
-	struct total *const totals = load->totals.items;
-
 	load->now.time_ns = MAX(load->now.time_ns, reading->time_ns);
 	load->now.busy += fmin(fmax(reading->value / 100, 0), 1);
 	if (load->now.readings++ & ((1ULL << load->halvings) - 1))
 		return 0;
 	if (load->totals.count == TOTALS_MAX) {
-		for (size_t i = 1; i < TOTALS_MAX / 2; i++)
-			totals[i] = totals[2 * i];
-		load->totals.count = TOTALS_MAX / 2;
+		vector_halve(&load->totals);
 		load->halvings++;
 	}
 	return vector_push(&load->totals, load->now);
@@ -53,14 +49,11 @@ int gpu_loads_add(struct gpu_loads *loads, const struct reading *reading)
 {
 	const struct counter *counter = reading->counter;
 	struct load *load;
-	void *other;
 
 	if (strcmp(counter->name, "gpu.utilisation") != 0 || strcmp(counter->source, "nvml") != 0)
 		return 0;
 	load = table_get_or_new(&loads->devices, device_key(counter), sizeof(*load));
-	other = table_get(&loads->hosts, host_key(counter->host));
-	if (!load || table_put(&loads->hosts, host_key(counter->host),
-			       other && other != load ? (void *)&loads->hosts : load))
+	if (!load || hosts_note_device(&loads->hosts, counter->host, load))
 		return -ENOMEM;
 	return reading->is_missing ? 0 : load_add(load, reading);
 }
@@ -83,10 +76,10 @@ static double load_mean(const struct load *load, int64_t from_ns, int64_t to_ns)
 double gpu_loads_idle_share(const struct gpu_loads *loads, const struct process *process,
 			    const struct counter_stats *own, int64_t from_ns, int64_t to_ns)
 {
-	const void *only = table_get(&loads->hosts, host_key(process->host ?: ""));
+	const struct load *only = hosts_only_device(&loads->hosts, process->host ?: "");
 	double busy = NAN;
 
-	if (only && only != &loads->hosts)
+	if (only)
 		return 1 - load_mean(only, from_ns, to_ns);
 	vector_for_each(stat, &own->stats) {
 		const struct load *load = table_get(&loads->devices, device_key(stat->counter));

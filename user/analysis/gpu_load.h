@@ -6,7 +6,7 @@
 /* All zeroes is an empty one. */
 struct gpu_loads {
 	struct table devices;
-	struct table hosts; /* the only device of each, or the table itself if it has several */
+	struct table hosts; /* for hosts_only_device() */
 };
 
 void gpu_loads_clear(struct gpu_loads *loads);

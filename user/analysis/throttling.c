@@ -145,18 +145,14 @@ static int uses_find(const struct summary *summary, struct table *uses)
 	return error;
 }
 
-/* By host: its only device, or @throttling if it has several. */
 static int hosts_find(struct throttling *throttling, struct table *hosts)
 {
 	int error = 0;
 
 	table_for_each(entry, &throttling->devices) {
 		struct device *device = entry->value;
-		const uint64_t key = host_key(device->counter->host);
 
-		error = error ?:
-				table_put(hosts, key,
-					  table_get(hosts, key) ? (void *)throttling : device);
+		error = error ?: hosts_note_device(hosts, device->counter->host, device);
 	}
 	return error;
 }
@@ -220,7 +216,9 @@ int throttling_findings_offer(struct summary *summary, int64_t from_ns, int64_t 
 
 		device_settle(device, from_ns, to_ns);
 		if (!error && (is_used || !table_get(&uses, host)))
-			error = device_judge(device, is_used, table_get(&hosts, host) == device,
+			error = device_judge(device, is_used,
+					     hosts_only_device(&hosts, device->counter->host) ==
+						     device,
 					     &summary->findings);
 	}
 	table_clear(&uses, NULL);

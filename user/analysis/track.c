@@ -48,9 +48,7 @@ int stint_sample_offer(struct stint_sample *sample, struct stint stint)
 	if (sample->offered++ & ((1ULL << sample->halvings) - 1))
 		return 0;
 	if (sample->stints.count == SAMPLE_MAX) {
-		for (size_t i = 0; i < SAMPLE_MAX / 2; i++)
-			sample->stints.items[i] = sample->stints.items[2 * i];
-		sample->stints.count = SAMPLE_MAX / 2;
+		vector_halve(&sample->stints);
 		sample->halvings++;
 	}
 	return vector_push(&sample->stints, stint);

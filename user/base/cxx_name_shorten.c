@@ -18,11 +18,6 @@ struct edit {
 	size_t depth;
 };
 
-static bool begins(const char *text, const char *prefix)
-{
-	return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool is_word(char letter)
 {
 	return isalnum((unsigned char)letter) || letter == '_' || (unsigned char)letter >= 0x80;
@@ -30,13 +25,13 @@ static bool is_word(char letter)
 
 static bool is_operator(const char *at)
 {
-	return begins(at, "operator") && !is_word(at[strlen("operator")]);
+	return text_starts_with(at, "operator") && !is_word(at[strlen("operator")]);
 }
 
 /* The length of the first of @choices that @at begins with, or 0. */
 static size_t choice_length(const char *at, const char *const *choices)
 {
-	while (*choices && !begins(at, *choices))
+	while (*choices && !text_starts_with(at, *choices))
 		choices++;
 	return *choices ? strlen(*choices) : 0;
 }
@@ -57,7 +52,7 @@ static size_t token_length(const char *at)
 
 static bool opens(const char *at)
 {
-	return *at && strchr("<([{", *at) && !begins(at, ANONYMOUS);
+	return *at && strchr("<([{", *at) && !text_starts_with(at, ANONYMOUS);
 }
 
 static bool closes(const char *at)
@@ -87,7 +82,7 @@ static const char *own_name(const char *name)
 	const char *own = name;
 
 	for (const char *at = name; *at && !is_operator(at); at = part_end(at))
-		if (begins(at, "::"))
+		if (text_starts_with(at, "::"))
 			own = at + 2;
 	return own;
 }
@@ -152,7 +147,7 @@ static void signature_drop(char *name)
 	struct edit edit = edit_begin(name);
 
 	for (edit.from = return_type_end(name); *edit.from;) {
-		if (begins(edit.from, " [clone") || begins(edit.from, "[abi:"))
+		if (text_starts_with(edit.from, " [clone") || text_starts_with(edit.from, "[abi:"))
 			edit.from = part_end(strchr(edit.from, '['));
 		else if (!edit.depth && *edit.from == '(' && opens(edit.from) &&
 			 !edit_follows(&edit, " "))
@@ -171,17 +166,19 @@ static void noise_drop(char *name)
 	while (*edit.from) {
 		const char *at = edit.from;
 
-		if (begins(at, ANONYMOUS "::")) {
+		if (text_starts_with(at, ANONYMOUS "::")) {
 			edit.from += strlen(ANONYMOUS "::");
-		} else if (begins(at, "::{lambda")) {
+		} else if (text_starts_with(at, "::{lambda")) {
 			at = part_end(at + 2);
-			edit.from = begins(at, CALL_OPERATOR) ? at + strlen(CALL_OPERATOR) : at;
-		} else if (edit.depth && begins(at, CALL_OPERATOR)) {
+			edit.from = text_starts_with(at, CALL_OPERATOR) ?
+					    at + strlen(CALL_OPERATOR) :
+					    at;
+		} else if (edit.depth && text_starts_with(at, CALL_OPERATOR)) {
 			edit.from += strlen(CALL_OPERATOR);
 		} else if (edit.depth && *at == '(' && opens(at) && !edit_follows(&edit, "&")) {
 			edit.to -= edit_follows(&edit, " ") && !edit_follows(&edit, ", ");
 			edit.from = parameters_end(at);
-		} else if (begins(at, " >") && !edit_follows(&edit, "operator>")) {
+		} else if (text_starts_with(at, " >") && !edit_follows(&edit, "operator>")) {
 			edit.from++;
 		} else {
 			edit_keep(&edit);
@@ -200,7 +197,7 @@ static void namespaces_drop(char *name)
 	while (*edit.from) {
 		const char *next = edit.from + token_length(edit.from);
 
-		if (is_word(*edit.from) && begins(next, "::") &&
+		if (is_word(*edit.from) && text_starts_with(next, "::") &&
 		    (next + 2 != own || (is_template && !isupper((unsigned char)*edit.from))))
 			edit.from = next + 2;
 		else
@@ -222,7 +219,7 @@ static const char *plain_argument_end(const char *start)
 	while (*at && (isdigit((unsigned char)*at) || strchr(" *&-", *at) ||
 		       choice_length(at, words) == token_length(at)))
 		at += token_length(at);
-	return begins(at, ", ") || *at == '>' ? at : start;
+	return text_starts_with(at, ", ") || *at == '>' ? at : start;
 }
 
 /* What tells two kernels apart is often a functor, deep among such arguments. */
@@ -275,7 +272,7 @@ static void class_drop(char *name)
 static bool is_cxx(const char *name)
 {
 	for (const char *at = name; *at; at++)
-		if (begins(at, "::") || (at[1] == '(' && (is_word(*at) || *at == '>')))
+		if (text_starts_with(at, "::") || (at[1] == '(' && (is_word(*at) || *at == '>')))
 			return true;
 	return false;
 }

@@ -4,6 +4,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+
+/* @prefix is not empty. Most texts differ at once, which spares the calls. */
+static inline bool text_starts_with(const char *text, const char *prefix)
+{
+	return text[0] == prefix[0] && strncmp(text, prefix, strlen(prefix)) == 0;
+}
 
 /* The length of the valid UTF-8 character at @text, or 0 if there is none. */
 size_t text_character_length(const char *text);

@@ -43,5 +43,13 @@ int vector_grow(void *items, size_t *capacity, size_t wanted, size_t item_size);
 			      sizeof(__typeof__(*(vector)->items)), compare); \
 	} while (0)
 
+/* Keeps the first item, the third and so on, of an even number. */
+#define vector_halve(vector)                                                 \
+	do {                                                                 \
+		(vector)->count /= 2;                                        \
+		for (size_t kept_ = 1; kept_ < (vector)->count; kept_++)     \
+			(vector)->items[kept_] = (vector)->items[2 * kept_]; \
+	} while (0)
+
 #define vector_free(vector) \
 	(free((vector)->items), (vector)->items = NULL, (vector)->count = (vector)->capacity = 0)

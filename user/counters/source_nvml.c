@@ -154,8 +154,7 @@ static void memory_read(const struct visit *visit)
 	}
 }
 
-/* It never changes, and takes an H100 three times as long to tell as all other defaults together.
- */
+/* It never changes, and takes an H100 three times as long as all other defaults together. */
 static void max_clock_read(const struct visit *visit)
 {
 	uint32_t *clock = &visit->state->max_clocks[visit->number], value = 0;

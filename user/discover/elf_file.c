@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/table.h"
+#include "base/text.h"
 #include "base/vector.h"
 #include "discover/probe_site.h"
 
@@ -267,7 +268,7 @@ static int name_consider(struct search_state *state, const char *name, size_t of
 	const char *const *prefix = search->prefixes;
 	uint32_t match, *kept;
 
-	while (*prefix && strncmp(name, *prefix, strlen(*prefix)) != 0)
+	while (*prefix && !text_starts_with(name, *prefix))
 		prefix++;
 	match = *prefix ? search->match(name, search->context) : 0;
 	if (!match)

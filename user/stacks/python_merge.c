@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/text.h"
+
 /* The interpreter's functions that only pass a call on. Each call between frames has several. */
 static const char *const glue_prefixes[] = {
 	"_PyEval_Eval",		"_PyEval_Vector",     "_PyFunction_Vectorcall",
@@ -26,14 +28,9 @@ struct merge {
 	int error;
 };
 
-static bool starts_with(const char *text, const char *prefix)
-{
-	return text[0] == prefix[0] && strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 bool python_is_evaluating(const struct frame *frame)
 {
-	return starts_with(frame->place->function, "_PyEval_EvalFrameDefault");
+	return text_starts_with(frame->place->function, "_PyEval_EvalFrameDefault");
 }
 
 static void frame_add(struct merge *merge, const struct frame *frame)
@@ -50,7 +47,7 @@ static bool is_glue(const struct merge *merge, const struct place *place)
 	if (!place->function[0])
 		return merge->follows_python;
 	for (size_t i = 0; i < ARRAY_SIZE(glue_prefixes); i++)
-		if (starts_with(place->function, glue_prefixes[i]))
+		if (text_starts_with(place->function, glue_prefixes[i]))
 			return true;
 	return false;
 }
